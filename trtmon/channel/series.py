@@ -1,0 +1,107 @@
+"""The writer's side of call accounting: a series of counts, and a slot for each call in flight.
+
+Under the GIL, `words[i] += x` on a memoryview cannot be interrupted: CPython 3.10 and later switch threads
+and run signal handlers only at calls and backward jumps. So all threads share one series and take no lock.
+"""
+
+from __future__ import annotations
+
+from bisect import bisect_left
+
+from trtmon.channel.layout import MAX_SERIES, OTHER, Kind, Series, bounds_of, first_failure_word
+from trtmon.channel.writer import Segment, clip, private_words
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from trtmon.channel.writer import Words
+
+_OTHER_REASONS = ("exception", OTHER)
+_FIRST_SLOTS = 4
+
+
+class SeriesWriter:
+    """A call pops a slot from `idle`, writes its start there, and at its end is counted and puts it back."""
+
+    def __init__(
+        self, segment: Segment, key: tuple[str, ...], reasons: tuple[str, ...], words: Words
+    ) -> None:
+        self.words = words
+        self.bounds = bounds_of(key[0])
+        self.idle: list[Words] = []
+        self._segment = segment
+        self._key = key
+        self._failures = {reason: first_failure_word(key[0]) + n for n, reason in enumerate(reasons)}
+        self._unused: list[Words] = []
+        self._private: list[Words] = []
+        self._reserve(_FIRST_SLOTS)
+
+    def new_slot(self) -> Words:
+        """A slot for a call that found `idle` empty. The slots ever made are therefore the peak."""
+        while True:
+            try:
+                slot = self._unused.pop()
+            except IndexError:
+                self._reserve(min(max(int(self.words[Series.PEAK]), _FIRST_SLOTS), 4096))
+            else:
+                self.words[Series.PEAK] += 1.0
+                return slot
+
+    def finish(self, slot: Words, start: float, end: float) -> None:
+        """Count a call and give its slot back."""
+        slot[0] = -end
+        bucket = Series.BUCKETS + bisect_left(self.bounds, end - start)
+        self.words[Series.SECONDS] += end - start
+        self.words[bucket] += 1.0
+        self.idle.append(slot)
+
+    def fail(self, reason: str, error: str = "") -> None:
+        self.words[self._failures.get(reason) or self._failures[OTHER]] += 1.0
+        if error:
+            self.words[Series.LAST_ERROR] = self._segment.text(error)
+
+    def publish_untimed(self) -> None:
+        if self._private:
+            self.words[Series.UNTIMED] = float(sum(start > 0 for block in self._private for start in block))
+
+    def _reserve(self, size: int) -> None:
+        block = self._segment.slots(self._key, size)
+        if block is None:
+            block = private_words(size)
+            self._private.append(block)
+        self._unused += [block[n : n + 1] for n in range(size)]
+
+
+class SeriesTable:
+    """A segment's series. Past the limit, or when the segment cannot grow, new ones fold into "other"."""
+
+    def __init__(self, segment: Segment) -> None:
+        self._segment = segment
+        self._named: dict[tuple[str, ...], SeriesWriter] = {}
+        last_resort = self._make((OTHER, OTHER, OTHER), _OTHER_REASONS)
+        assert last_resort is not None  # a new segment has room
+        self._last_resort = last_resort
+
+    def get(self, family: str, owner: str, method: str, reasons: tuple[str, ...] = ()) -> SeriesWriter:
+        key, reasons = (family, clip(owner), clip(method)), ("exception", *reasons)
+        if key[1:] == (OTHER, OTHER):
+            return self._other(family)
+        series = self._named.get(key)
+        if series is None and self._segment.count(Kind.SERIES) <= MAX_SERIES:
+            series = self._make(key, reasons)
+        elif series is None:
+            self._segment.overflowed()
+        return series or self._other(family)
+
+    def publish_untimed(self) -> None:
+        for series in list(self._named.values()):
+            series.publish_untimed()
+
+    def _other(self, family: str) -> SeriesWriter:
+        key = (family, OTHER, OTHER)
+        return self._named.get(key) or self._make(key, _OTHER_REASONS) or self._last_resort
+
+    def _make(self, key: tuple[str, ...], reasons: tuple[str, ...]) -> SeriesWriter | None:
+        words = self._segment.record(Kind.SERIES, key + reasons, first_failure_word(key[0]) + len(reasons))
+        if words is None:
+            return None
+        return self._named.setdefault(key, SeriesWriter(self._segment, key, reasons, words))
