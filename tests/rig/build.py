@@ -34,7 +34,8 @@ def shared_library(source: Path, soname: str, *cc_flags: str) -> Path:
     key = hashlib.sha256(repr((texts, cc_flags)).encode()).hexdigest()[:16]
 
     def compile_into(folder):
-        options = ["-shared", "-fPIC", "-O2", "-Wall", "-pthread", f"-Wl,-soname,{soname}"]
-        subprocess.run([program("cc"), *options, "-o", folder / soname, source, *cc_flags], check=True)
+        options = ["-shared", "-fPIC", "-O2", "-std=gnu11", "-Wall", "-pthread", f"-Wl,-soname,{soname}"]
+        command = [program("cc"), *options, "-o", folder / soname, "-xc", source, *cc_flags]
+        subprocess.run(command, check=True)
 
     return once(CACHE / "lib" / f"{soname}-{key}", compile_into) / soname
