@@ -315,7 +315,8 @@ def test_the_real_rtx_core_builds_on_the_cpu_and_calls_back():
         writer = recording(trt.IStreamWriter, write=file.write)
         assert builder.build_serialized_network_to_stream(network, config, writer)
         assert file.tell() > 0
-        assert {call[0] for call in taken()} >= {"log", "phase_start", "step_complete", "phase_finish", "write"}
+        names = {call[0] for call in taken()}
+        assert names >= {"log", "phase_start", "step_complete", "phase_finish", "write"}
         assert builder.build_serialized_network(builder.create_network(0), config) is None
         assert "report_error" in order()
     """,
