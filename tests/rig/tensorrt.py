@@ -20,7 +20,7 @@ import sys
 import textwrap
 from pathlib import Path
 
-from tests.rig import wheels
+from tests.rig import cuda, wheels
 from tests.rig.build import once, shared_library
 from tests.rig.wheels import VERSIONS
 from tests.support import CACHE
@@ -34,16 +34,20 @@ def module_name(version: str) -> str:
     return "tensorrt" if version[0].isdigit() else f"tensorrt_{version}"
 
 
-def environment(version: str) -> dict[str, str]:
-    """Variables to lay over `os.environ` for a child. The search paths keep their present entries."""
-    variables = {
-        "PYTHONPATH": _search("PYTHONPATH", _package(version), wheels.folder(version), HERE / "site")
-    }
-    if version != "rtx":  # whose wheel loads its own core, which cannot use a stand-in driver
-        libraries = _libraries(version)
-        variables["LD_LIBRARY_PATH"] = _search("LD_LIBRARY_PATH", *(library.parent for library in libraries))
-        variables["STANDIN_NVINFER"] = str(libraries[0])
-    return variables
+def environment(version: str, **driver) -> dict[str, str]:
+    """Variables to lay over `os.environ` for a child. The search paths keep their present entries.
+
+    They include the stand-in driver's, `cuda.environment(**driver)`, which IStreamReaderV2 needs.
+    RTX gets no driver, since a real core cannot use a stand-in.
+    """
+    modules = [_package(version), wheels.folder(version), HERE / "site"]
+    variables = {"PYTHONPATH": _search("PYTHONPATH", *modules)}
+    if version == "rtx":
+        return variables
+    libraries = _libraries(version)
+    variables["LD_LIBRARY_PATH"] = _search("LD_LIBRARY_PATH", *(library.parent for library in libraries))
+    variables["STANDIN_NVINFER"] = str(libraries[0])
+    return variables | cuda.environment(os.environ | variables, **driver)
 
 
 def run(version: str, code: str, **variables: str) -> subprocess.CompletedProcess:
