@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Literal
+
+from trtmon.channel.snapshot import OwnerSnapshot
 
 State = Literal["passing", "failing", "unknown"]
 
@@ -22,6 +24,10 @@ class Blocker:
         subject = ".".join(filter(None, (self.owner, self.subject)))
         return f"{subject}: {self.problem}" + (f" ({self.where})" if self.where else "")
 
+    @property
+    def work_item(self) -> str:
+        return f"{self}. {self.remedy}"
+
 
 @dataclass(frozen=True)
 class GateResult:
@@ -31,3 +37,23 @@ class GateResult:
     state: State
     blockers: tuple[Blocker, ...] = ()  # worst first; not empty when failing
     next_work_item: str = ""
+    owners: tuple[OwnerSnapshot, ...] = field(default=(), repr=False, compare=False)  # those it describes
+
+    @property
+    def ready(self) -> bool:
+        return self.state == "passing"
+
+    @property
+    def status(self) -> str:
+        """The state, but for a precheck, which says whether runtime proof can be attempted."""
+        if self.gate.endswith("_precheck"):
+            return "can-attempt-runtime-proof" if self.ready else "precheck-blocked"
+        return self.state
+
+    @property
+    def blocked_prerequisites(self) -> tuple[str, ...]:
+        return tuple(map(str, self.blockers))
+
+    @property
+    def blocked_prerequisite_count(self) -> int:
+        return len(self.blockers)
