@@ -14,6 +14,7 @@ from trtmon.gates.result import Blocker
 UNSUPPORTED = "unsupported"
 MISCOUNTED = "miscounted"
 RAISED_UNSEEN = "raised_unseen"
+REFUSED_SEEK = "refused_seek"
 
 
 class Rule(NamedTuple):
@@ -154,7 +155,8 @@ RULES = {
         "more calls are in flight than their peak, so the worker's counts are damaged",
         "Find what else writes to the worker's segment file or its mapping, then restart the worker.",
     ),
-    # An honest "out of memory" is no defect of the program, so it blocks no column.
+    # TensorRT was told the truth about these, so they fail their own gate and block no column.
+    REFUSED_SEEK: Rule((), "returned False, so the load failed", "Read from a source that can seek."),
     events.NULL_OUTPUT: Rule(
         (), "returned null, so the enqueue had no output buffer", "Free device memory, or use smaller shapes."
     ),
@@ -196,5 +198,7 @@ def _faults(owner: OwnerSnapshot) -> Iterator[tuple[str, Evidence]]:
             continue  # the ignored method's blocker says it better
         if event == events.RAISED and evidence.method in hides_errors:
             yield RAISED_UNSEEN, evidence
+        elif event == events.FAILED_SEEK and evidence.detail == "bool":
+            yield REFUSED_SEEK, evidence
         elif event in RULES:  # a newer worker may know events that this version does not
             yield event, evidence

@@ -11,7 +11,7 @@ from dataclasses import replace
 from trtmon.channel import events
 from trtmon.channel.snapshot import OwnerSnapshot
 from trtmon.gates.families import GPU_ALLOCATORS
-from trtmon.gates.faults import RULES, UNSUPPORTED, findings, seen
+from trtmon.gates.faults import REFUSED_SEEK, RULES, UNSUPPORTED, findings, seen
 from trtmon.gates.result import GateResult
 
 Owners = OwnerSnapshot | Iterable[OwnerSnapshot]
@@ -37,7 +37,14 @@ _FAULTS: dict[str, Collection[str]] = {
     OWNERSHIP: {events.DUPLICATE_ADDRESS, events.MISALIGNED, events.NULL_OUTPUT, events.SHAPE_BEFORE_BUFFER},
     OUTPUT_PRECHECK: RULES,
     LISTENER_PRECHECK: RULES,
-    STREAM_IO: {UNSUPPORTED, events.MISSING_METHOD, events.FAILED_SEEK, events.LONG_READ, events.SHORT_WRITE},
+    STREAM_IO: {
+        UNSUPPORTED,
+        events.MISSING_METHOD,
+        events.FAILED_SEEK,
+        REFUSED_SEEK,
+        events.LONG_READ,
+        events.SHORT_WRITE,
+    },
 }
 _ATTACH_OUTPUT = "No output allocator was seen being attached. Pass one to `set_output_allocator`."
 
