@@ -1,0 +1,6 @@
+apiVersion: 1
+providers:
+  - name: trtmon
+    folder: trtmon
+    options:
+      path: /etc/grafana/dashboards
