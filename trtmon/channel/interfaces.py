@@ -55,7 +55,7 @@ INTERFACES = (
         Method("allocate", 3, "allocate"),
         Method("deallocate", 1, "deallocate"),
         Method("reallocate", 3, "reallocate", required=False),
-        Method("free", 1, "free", required=False),
+        Method("free", 1, required=False),
         ignored=("allocate_async", "deallocate_async"),
     ),
     Interface(
@@ -100,7 +100,6 @@ REASONS: dict[str, tuple[str, ...]] = {
     "allocate": ("null", "bad_result"),
     "reallocate": ("null", "bad_result"),
     "deallocate": ("false", "none", "bad_result"),
-    "free": (),
     "output": ("null", "bad_result"),
     "shape": (),
     "read": ("long_read", "bad_result"),

@@ -7,6 +7,7 @@ and run signal handlers only at calls and backward jumps. So all threads share o
 from __future__ import annotations
 
 from bisect import bisect_left
+from weakref import ref
 
 from trtmon.channel.layout import MAX_SERIES, OTHER, Kind, Series, bounds_of, first_failure_word
 from trtmon.channel.writer import Segment, clip, private_words
@@ -17,6 +18,7 @@ if TYPE_CHECKING:
 
 _OTHER_REASONS = ("exception", OTHER)
 _FIRST_SLOTS = 4
+_SECONDS, _BUCKETS = Series.SECONDS, Series.BUCKETS
 
 
 class SeriesWriter:
@@ -31,44 +33,73 @@ class SeriesWriter:
         self._segment = segment
         self._key = key
         self._failures = {reason: first_failure_word(key[0]) + n for n, reason in enumerate(reasons)}
-        self._unused: list[Words] = []
+        self._blocks: list[Words] = []
         self._private: list[Words] = []
+        self._unused: list[tuple[Words, int]] = []
+        self._places: dict[int, tuple[ref[Words], Words, int]] = {}
+        self._dropped: list[ref[Words]] = []
         self._reserve(_FIRST_SLOTS)
 
     def new_slot(self) -> Words:
         """A slot for a call that found `idle` empty. The slots ever made are therefore the peak."""
         while True:
             try:
-                slot = self._unused.pop()
+                block, n = self._unused.pop()
             except IndexError:
                 self._reserve(min(max(int(self.words[Series.PEAK]), _FIRST_SLOTS), 4096))
             else:
                 self.words[Series.PEAK] += 1.0
-                return slot
+                return self._slot(block, n)
 
     def finish(self, slot: Words, start: float, end: float) -> None:
         """Count a call and give its slot back."""
+        took, words = end - start, self.words
+        bucket = _BUCKETS if took <= self.bounds[0] else _BUCKETS + bisect_left(self.bounds, took)
         slot[0] = -end
-        bucket = Series.BUCKETS + bisect_left(self.bounds, end - start)
-        self.words[Series.SECONDS] += end - start
-        self.words[bucket] += 1.0
+        words[_SECONDS] += took
+        words[bucket] += 1.0
         self.idle.append(slot)
 
     def fail(self, reason: str, error: str = "") -> None:
-        self.words[self._failures.get(reason) or self._failures[OTHER]] += 1.0
+        self.words[
+            self._failures.get(reason) or self._failures.get(OTHER) or self._failures["exception"]
+        ] += 1
         if error:
             self.words[Series.LAST_ERROR] = self._segment.text(error)
 
-    def publish_untimed(self) -> None:
+    def is_busy(self) -> bool:
+        return any(max(block) > 0 for block in self._blocks)
+
+    def tidy(self, now: float) -> None:
+        """Publish the calls that have no slot in the segment, and end those that can no longer end.
+
+        A signal handler can raise between any two steps of a call's accounting. The call then drops its slot
+        without giving it back, and would look stuck for ever.
+        """
+        while self._dropped:
+            _, block, n = self._places.pop(id(self._dropped.pop()))
+            slot = self._slot(block, n)
+            if slot[0] > 0:
+                self.finish(slot, slot[0], max(now, slot[0]))
+                self.fail("exception")
+            else:
+                self.idle.append(slot)
         if self._private:
-            self.words[Series.UNTIMED] = float(sum(start > 0 for block in self._private for start in block))
+            self.words[Series.UNTIMED] = sum(start > 0 for block in self._private for start in block)
+
+    def _slot(self, block: Words, n: int) -> Words:
+        slot = block[n : n + 1]
+        watch = ref(slot, self._dropped.append)
+        self._places[id(watch)] = watch, block, n
+        return slot
 
     def _reserve(self, size: int) -> None:
         block = self._segment.slots(self._key, size)
         if block is None:
             block = private_words(size)
             self._private.append(block)
-        self._unused += [block[n : n + 1] for n in range(size)]
+        self._blocks.append(block)
+        self._unused += [(block, n) for n in range(size)]
 
 
 class SeriesTable:
@@ -92,9 +123,12 @@ class SeriesTable:
             self._segment.overflowed()
         return series or self._other(family)
 
-    def publish_untimed(self) -> None:
+    def is_busy(self, family: str) -> bool:
+        return any(series.is_busy() for key, series in self._named.copy().items() if key[0] == family)
+
+    def tidy(self, now: float) -> None:
         for series in list(self._named.values()):
-            series.publish_untimed()
+            series.tidy(now)
 
     def _other(self, family: str) -> SeriesWriter:
         key = (family, OTHER, OTHER)

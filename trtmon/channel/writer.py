@@ -52,7 +52,7 @@ class Segment:
         self._end = layout.HEADER_BYTES
         self._file: SegmentFile | None = None
         self._may_grow = True
-        self._lock = RLock()
+        self.lock = RLock()
         self._stored: dict[tuple[int, bytes], int] = {}
         self._cached: dict[tuple[int, Key], int] = {}
         self._counts = dict.fromkeys(MAX_RECORDS, 0)
@@ -72,7 +72,7 @@ class Segment:
 
     def publish(self, directory: str) -> None:
         """Make the file, or make it again if it has been deleted. Raises OSError if that cannot be done."""
-        with self._lock:
+        with self.lock:
             self._may_grow = True
             old = self._file
             if old is None or not old.is_intact():
@@ -83,7 +83,7 @@ class Segment:
 
     def abandon(self) -> None:
         """In a forked child: let go of the parent's file. Views that are still held then write to nowhere."""
-        self._lock = RLock()  # its holder may be a thread that the child does not have
+        self.lock = RLock()  # its holder may be a thread that the child does not have
         if self._file is not None:
             self._mapping.leave_file()
             self._file.close()
@@ -108,7 +108,7 @@ class Segment:
 
     def slots(self, key: Key, size: int) -> Words | None:
         """`size` more slots for a series. None if they do not fit."""
-        with self._lock:
+        with self.lock:
             index = self._append(Kind.SLOTS, _encode(key), (0.0,) * size)
         return self._words[index : index + size] if index else None
 
@@ -117,10 +117,10 @@ class Segment:
         if index := self._find(kind, key, (value,)):
             self._words[index] = value
 
-    def add(self, kind: int, key: Key) -> None:
-        """Add one to a record of one word."""
+    def add(self, kind: int, key: Key, amount: float = 1.0) -> None:
+        """Add to a record of one word."""
         if index := self._find(kind, key, (0.0,)):
-            self._words[index] += 1.0
+            self._words[index] += amount
 
     def text(self, text: str) -> float:
         """The value by which a word refers to `text`; 0 if it does not fit."""
@@ -134,7 +134,7 @@ class Segment:
         index = self._cached.get((kind, key))
         if index is None:
             encoded = _encode(key)  # two long names may be cut to the same one
-            with self._lock:
+            with self.lock:
                 index = self._stored.get((kind, encoded)) or self._append(kind, encoded, initial)
             if index and len(self._cached) < _MAX_CACHED_KEYS:
                 self._cached[kind, key] = index

@@ -1,0 +1,3 @@
+from trtmon.cli import main
+
+main()

@@ -1,0 +1,168 @@
+"""`trtmon.span`: counts a stretch of the application's own code as a call."""
+
+from __future__ import annotations
+
+from functools import wraps
+from sys import _getframe
+from time import monotonic
+
+from trtmon.channel.layout import Series
+from trtmon.channel.series import SeriesWriter
+from trtmon.channel.units import parse_duration
+from trtmon.worker import process
+from trtmon.worker.attachment import install
+from trtmon.worker.guard import describe, harmless, hide_frame, warn_once
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import AsyncGenerator, Callable, Generator
+    from typing import Any, TypeVar
+
+    from trtmon.channel.writer import Words
+
+    F = TypeVar("F", bound=Callable[..., Any])
+
+_REASONS = ("cancelled",)
+_MAX_REMEMBERED = 4096
+_NEVER = 1e18  # a segment holds no infinity
+_GENERATOR, _COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x200  # code flags; `inspect` is slow to import
+
+_series: dict[object, SeriesWriter] = {}
+process.on_renewal.append(_series.clear)
+
+
+@harmless
+def _admit(name: object, stuck_after: float | str | None) -> SeriesWriter | None:
+    if not install():
+        return None
+    series = process.working_series("span", "", str(name), _REASONS)
+    if stuck_after is not None:
+        try:
+            seconds = stuck_after.total_seconds() if hasattr(stuck_after, "total_seconds") else stuck_after
+            series.words[Series.STUCK_AFTER] = _NEVER if seconds == float("inf") else parse_duration(seconds)
+        except ValueError as error:
+            warn_once("stuck_after", f"span {name!r} keeps the default stuck_after: {error}")
+    if len(_series) < _MAX_REMEMBERED:
+        _series[name if stuck_after is None else (name, stuck_after)] = series
+    return series
+
+
+@harmless
+def _count_failure(series: SeriesWriter, error: BaseException) -> None:
+    if type(error).__name__ in ("CancelledError", "Cancelled"):
+        series.fail("cancelled")
+    elif not isinstance(error, GeneratorExit) and not (isinstance(error, SystemExit) and not error.code):
+        series.fail("exception", describe(error))
+
+
+class span:
+    """Times a block or a function, and shows it as in flight meanwhile.
+
+        with trtmon.span("infer"): ...
+
+        @trtmon.span("infer", stuck_after="5s")
+        async def infer(request): ...
+
+    `stuck_after`, a duration or a number of seconds, replaces the daemon's limit for all spans of this name.
+    """
+
+    __slots__ = ("_call", "_name", "_overlapping", "_stuck_after")
+
+    def __init__(self, name: str, *, stuck_after: float | str | None = None) -> None:
+        self._name = name
+        self._stuck_after = stuck_after
+        self._call: tuple[SeriesWriter, Words, float] | None = None
+        self._overlapping: dict[int, list[tuple[SeriesWriter, Words, float]]] | None = None
+
+    def __enter__(self) -> None:
+        name, stuck_after = self._name, self._stuck_after
+        try:
+            series: SeriesWriter | None = _series[name if stuck_after is None else (name, stuck_after)]
+        except (KeyError, TypeError):
+            series = None
+        if series is None and (series := _admit(name, stuck_after)) is None:
+            return
+        try:
+            slot = series.idle.pop()
+        except IndexError:
+            slot = series.new_slot()
+        slot[0] = start = monotonic()
+        call = series, slot, start
+        if self._call is None:
+            self._call = call
+        else:  # this object is shared: tell its users apart by the frame that holds the `with`
+            fresh: dict[int, list[tuple[SeriesWriter, Words, float]]] = {}
+            if self._overlapping is None:
+                self._overlapping = fresh
+            self._overlapping.setdefault(id(_getframe(1)), []).append(call)
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        call = self._overlapped(id(_getframe(1))) if self._overlapping else None
+        if call is None:
+            call, self._call = self._call, None
+        if call is not None:
+            series, slot, start = call
+            series.finish(slot, start, monotonic())
+            if error is not None:
+                _count_failure(series, error)
+
+    def _overlapped(self, frame: int) -> tuple[SeriesWriter, Words, float] | None:
+        assert self._overlapping is not None
+        calls = self._overlapping.pop(frame, None)
+        if calls is None and self._call is None and self._overlapping:
+            frame, calls = self._overlapping.popitem()  # an ExitStack enters and leaves from different frames
+        if not calls:
+            return None
+        call = calls.pop()
+        if calls:
+            self._overlapping[frame] = calls
+        return call
+
+    def __call__(self, function: F) -> F:
+        """Covers a coroutine or a generator from its first step to its last."""
+        if not install():
+            return function
+        name, stuck_after = self._name, self._stuck_after
+        harmless(process.current().series.get)("span", "", str(name), _REASONS)  # so that it shows at 0
+
+        def plain(*args: Any, **kwargs: Any) -> Any:
+            with span(name, stuck_after=stuck_after):
+                return function(*args, **kwargs)
+
+        async def coroutine(*args: Any, **kwargs: Any) -> Any:
+            with span(name, stuck_after=stuck_after):
+                return await function(*args, **kwargs)
+
+        def generator(*args: Any, **kwargs: Any) -> Generator[Any, Any, Any]:
+            with span(name, stuck_after=stuck_after):
+                return (yield from function(*args, **kwargs))
+
+        async def async_generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
+            with span(name, stuck_after=stuck_after):
+                inner = function(*args, **kwargs)
+                step = inner.asend(None)
+                while True:
+                    try:
+                        item = await step
+                    except StopAsyncIteration:
+                        return
+                    try:
+                        step = inner.asend((yield item))
+                    except GeneratorExit:
+                        await inner.aclose()
+                        raise
+                    except BaseException as error:
+                        hide_frame(error)
+                        step = inner.athrow(error)
+
+        flags = _code_flags(function)
+        kinds = ((_COROUTINE, coroutine), (_GENERATOR, generator), (_ASYNC_GENERATOR, async_generator))
+        wrapper: Any = next((each for flag, each in kinds if flags & flag), plain)
+        return wraps(function)(wrapper)  # type: ignore[return-value]
+
+
+def _code_flags(function: Any) -> int:
+    while not hasattr(function, "__code__") and hasattr(function, "func"):  # functools.partial
+        function = function.func
+    code = getattr(function, "__code__", None) or getattr(type(function).__call__, "__code__", None)
+    return getattr(code, "co_flags", 0)

@@ -1,0 +1,90 @@
+"""trtmon's one thread. It is invisible to `threading`, takes no signals, and is absent during a fork."""
+
+from __future__ import annotations
+
+import _imp
+import _signal  # type: ignore[import-not-found]  # `signal` imports enum, which is slow
+import _thread
+import os
+from time import monotonic
+
+TYPE_CHECKING = False
+if TYPE_CHECKING:
+    from collections.abc import Callable
+
+_PATIENCE = 2.0  # how long a fork or an exit waits for a tick to end
+
+# gevent and eventlet patch `_thread` to make greenlets, which would run on the application's thread.
+if hasattr(_thread.start_new_thread, "__code__"):
+    _thread = _imp.create_builtin(_thread.__spec__)
+    _imp.exec_builtin(_thread)
+
+
+class Ticker:
+    """Calls `tick`, which returns the time at which to call it next. `tick` must not raise."""
+
+    def __init__(self, tick: Callable[[], float], due: float) -> None:
+        self._tick = tick
+        self._due = due
+        self._state = _thread.RLock()
+        self._alarm = _thread.allocate_lock()  # released to wake the thread
+        self._alarm.acquire()
+        self._running = _thread.allocate_lock()  # held on the thread's behalf while it exists
+        self._pauses = 1
+        self._tick_before_pause = False
+        self._hung = False
+        self._task = ""
+
+    def resume(self) -> None:
+        """Start the thread, once each `pause` has had its `resume`. A new ticker is paused."""
+        with self._state:
+            self._pauses -= 1
+            if not self._pauses and self._running.acquire(blocking=False):
+                try:
+                    _thread.start_new_thread(self._run, ())
+                except RuntimeError:
+                    self._running.release()
+                    raise
+
+    def pause(self, *, last_tick: bool = False) -> None:
+        """End the thread, waiting a bounded time."""
+        with self._state:
+            self._pauses += 1
+            self._tick_before_pause = last_tick
+            self._wake()
+        deadline = monotonic() + (0 if self._hung else _PATIENCE)
+        if not self._running.acquire(timeout=max(deadline - monotonic(), 0)):
+            self._hung = True  # in the driver, most likely; later forks do not wait for it again
+            return
+        self._running.release()
+        # Python's warning about forking with threads counts the kernel's, and that one outlives the lock.
+        while self._task and os.path.exists(self._task) and monotonic() < deadline:
+            os.sched_yield()
+
+    def tick_soon(self) -> None:
+        self._due = 0.0
+        self._wake()
+
+    def _wake(self) -> None:
+        with self._state:
+            if self._alarm.locked():
+                self._alarm.release()
+
+    def _run(self) -> None:
+        _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
+        self._task = f"/proc/self/task/{_thread.get_native_id()}"
+        while True:
+            with self._state:
+                last, self._tick_before_pause = self._tick_before_pause, False
+                if self._pauses and not last:
+                    self._running.release()
+                    return
+            if last or monotonic() >= self._due:
+                self._due = float("inf")
+                due = self._tick()
+                self._due, self._hung = (
+                    min(self._due, due),
+                    False,
+                )  # `tick_soon` may have been called meanwhile
+            else:
+                self._alarm.acquire(timeout=max(self._due - monotonic(), 0))
