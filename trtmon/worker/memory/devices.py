@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 
+from trtmon.worker.guard import harmless
 from trtmon.worker.memory import libcuda
 from trtmon.worker.memory.source import Unavailable
 
@@ -27,12 +28,13 @@ _by_ordinal: dict[int, Gpu] = {}
 _with_own_context: set[int] = set()
 
 
+@harmless
 def note_current_device() -> None:
     """Have the device of this thread's context sampled, even if that is not a primary one. Never raises."""
     try:
         if libcuda.device_count() and not libcuda.has_primary_context(ordinal := libcuda.current_device()):
             _with_own_context.add(ordinal)
-    except Exception:  # most often, this thread has no context yet
+    except Unavailable:  # most often, this thread has no context yet
         return
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from trtmon.channel.layout import Kind
+from trtmon.worker.guard import describe
 from trtmon.worker.memory import libcuda
 from trtmon.worker.memory.devices import Devices, gpu
 from trtmon.worker.memory.source import Reading, Unavailable, added
@@ -118,10 +119,4 @@ def _read(read: Source) -> tuple[Figures, str]:
 
 
 def _explain(error: BaseException) -> Unavailable:
-    if isinstance(error, Unavailable):
-        return error
-    trace = error.__traceback__
-    while trace and trace.tb_next:
-        trace = trace.tb_next
-    where = f" at {trace.tb_frame.f_code.co_filename.rpartition('/')[2]}:{trace.tb_lineno}" if trace else ""
-    return Unavailable("error", type(error).__name__ + where)
+    return error if isinstance(error, Unavailable) else Unavailable("error", describe(error))
