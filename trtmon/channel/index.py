@@ -4,9 +4,11 @@ from __future__ import annotations
 
 import struct
 import sys
+from array import array
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import lru_cache
 
 from trtmon.channel import layout
 from trtmon.channel.layout import MAX_RECORDS, SEVERITIES, TAG, WORD, Header, Kind, Series
@@ -63,13 +65,21 @@ class SeriesIndex:
         return range(self.buckets.stop, self.buckets.stop + len(self.reasons))
 
 
-def _picker(spans: Iterable[range], code: str = "d") -> struct.Struct:
+# Workers of one workload are mostly laid out alike, and so share these.
+_struct = lru_cache(maxsize=64)(struct.Struct)
+
+
+def picker(spans: Iterable[range], code: str = "d") -> struct.Struct:
     """Unpacks just these words of a segment, in one C call. The spans must be in order."""
     parts, position, scale = [], 0, WORD if code == "s" else 1
     for span in spans:
         parts.append(f"{(span.start - position) * WORD}x{len(span) * scale}{code}")
         position = span.stop
-    return struct.Struct("<" + "".join(parts))
+    return _struct("<" + "".join(parts))
+
+
+def _word_picker(words: Iterable[int]) -> struct.Struct:
+    return picker(range(word, word + 1) for word in sorted(words))
 
 
 def records(data: bytes) -> Iterator[tuple[int, range, range]]:
@@ -158,16 +168,26 @@ class Index:
         self.ledgers = found[Kind.LEDGER]
         self.logs = {owner: index for (owner,), index in found[Kind.LOG].items()}
         self.figure_keys = tuple(found[Kind.FIGURE])
-        self.evidence_keys = tuple(found[Kind.EVIDENCE])
+        self.evidence = found[Kind.EVIDENCE]
+        self.evidence_keys = tuple(self.evidence)
         self.series = tuple(
             SeriesIndex(key[0], key[1], key[2], key[3:], start, tuple(slots.get(key[:3], ())))
             for key, start in found[Kind.SERIES].items()
         )
-        self.pick_figures = _picker(range(n, n + 1) for n in found[Kind.FIGURE].values())
-        self.pick_evidence = _picker(range(n, n + 1) for n in found[Kind.EVIDENCE].values())
-        self.pick_failures = _picker(series.failures for series in self.series)
-        self._pick_fixed = _picker(fixed, "s")
-        self._fixed = self._pick_fixed.unpack_from(data)
+        self.positions = {key[:3]: n for n, key in enumerate(found[Kind.SERIES])}  # in `series`
+        self.pick_figures = _word_picker(found[Kind.FIGURE].values())
+        self.pick_evidence = _word_picker(self.evidence.values())
+        self.pick_notes = _word_picker(self.notes.values())
+        self.pick_failures = picker(series.failures for series in self.series)
+        self.pick_peaks = _word_picker(series.start + Series.PEAK for series in self.series)
+        self.pick_untimed = _word_picker(series.start + Series.UNTIMED for series in self.series)
+        blocks = sorted(
+            ((span, n) for n, s in enumerate(self.series) for span in s.slots), key=lambda b: b[0].start
+        )
+        self.pick_slots = picker(span for span, _ in blocks)
+        self.slot_series = array("H", (n for span, n in blocks for _ in span))  # whose each of those slots is
+        self._pick_fixed = picker(fixed, "s")
+        self._fixed = b"".join(self._pick_fixed.unpack_from(data))
         self._forbidden = int.from_bytes(forbidden, "little")
 
     def is_outgrown(self, data: bytes) -> bool:
@@ -177,7 +197,7 @@ class Index:
         """Reject a copy that is shorter, has other records, or holds a count that cannot be one."""
         if len(data) < self.size:
             raise Rejected("truncated", "it shrank while its worker was being watched")
-        if self._pick_fixed.unpack_from(data) != self._fixed:
+        if b"".join(self._pick_fixed.unpack_from(data)) != self._fixed:
             raise Rejected("malformed", "it was rewritten while its worker was being watched")
         if int.from_bytes(data[WORD - 1 :: WORD].translate(_FLAWS), "little") & self._forbidden:
             raise Rejected("malformed", "a count or time in it is negative, huge or not a number")

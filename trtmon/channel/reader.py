@@ -12,7 +12,7 @@ import stat
 import struct
 
 from trtmon.channel.index import Index, Rejected, check_preamble, records
-from trtmon.channel.layout import MAX_BYTES, SUFFIX, WORD
+from trtmon.channel.layout import MAGIC, MAX_BYTES, SUFFIX, WORD
 from trtmon.channel.snapshot import Snapshot
 
 _FLOCK = struct.Struct("hhqqi4x")
@@ -60,6 +60,10 @@ class SegmentReader:
         """Ask before `read`: the copy that follows a False is the worker's last word."""
         answer = fcntl.fcntl(self._fd, fcntl.F_GETLK, _WHO_WRITES)
         return bool(_FLOCK.unpack(answer)[0] != fcntl.F_UNLCK)
+
+    def is_abandoned_draft(self) -> bool:
+        """Whether nobody holds this file, and it is empty, blank or starts as a segment does."""
+        return not self.is_alive() and os.pread(self._fd, WORD, 0) in (b"", bytes(WORD), MAGIC)
 
     def read(self) -> Snapshot:
         """Raises `Rejected`."""

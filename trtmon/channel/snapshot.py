@@ -169,13 +169,21 @@ class Snapshot:
 
     @cached_property
     def in_flight(self) -> tuple[InFlight, ...]:
+        index, words = self.index, self.words
+        starts: dict[int, list[float]] = {}
+        for n, start in zip(index.slot_series, self._all_slots, strict=True):
+            if start > 0:
+                starts.setdefault(n, []).append(start)
+        untimed = index.pick_untimed.unpack_from(self.data)
+        if any(untimed):
+            starts = {n: [] for n, count in enumerate(untimed) if count >= 1} | starts
         busy = []
-        for series in self.index.series:
-            starts = [start for start in self._slots(series) if start > 0]
-            if count := len(starts) + int(self.words[series.start + Series.UNTIMED]):
-                oldest = self._local(min(starts)) if starts else None
-                limit = self.words[series.start + Series.STUCK_AFTER] or None
-                busy.append(InFlight(series.family, series.owner, series.method, count, oldest, limit))
+        for n, timed in sorted(starts.items()):
+            series = index.series[n]
+            oldest = self._local(min(timed)) if timed else None
+            limit = words[series.start + Series.STUCK_AFTER] or None
+            count = len(timed) + int(untimed[n])
+            busy.append(InFlight(series.family, series.owner, series.method, count, oldest, limit))
         return tuple(busy)
 
     @cached_property
@@ -195,7 +203,7 @@ class Snapshot:
     @property
     def last_call(self) -> float | None:
         """When a call last started or ended."""
-        latest = max((abs(at) for series in self.index.series for at in self._slots(series)), default=0)
+        latest = max(map(abs, self._all_slots), default=0)
         return self._local(latest) if latest else None
 
     @property
@@ -225,6 +233,10 @@ class Snapshot:
             )
             for key, evidence in grouped.items()
         )
+
+    @property
+    def _all_slots(self) -> tuple[float, ...]:
+        return self.index.pick_slots.unpack_from(self.data)
 
     def _local(self, moment: float) -> float:
         return moment - self.words[Header.CLOCK_OFFSET] + _OWN_CLOCK_OFFSET
