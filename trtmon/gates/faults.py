@@ -47,7 +47,7 @@ RULES = {
     ),
     events.RELEASED_ATTACHED: Rule(
         ("keep_alive", "detach_before_release"),
-        "the owner was collected while a {detail} could still call it",
+        "the owner was collected while its {detail} could still call it",
         "Keep a reference to the owner until that {detail} is gone, or detach it first.",
     ),
     events.CALL_AFTER_RELEASE: Rule(
@@ -82,7 +82,7 @@ RULES = {
     ),
     events.BAD_RESULT: Rule(
         ("no_throw_vtable", "runtime_proof"),
-        "returned a {detail} that TensorRT cannot convert",
+        "returned a value of type {detail} that TensorRT cannot convert",
         "Return an int that is 0 or more for an address or a count, a bool from a free, bytes from a read.",
     ),
     events.RETURNED_NONE: Rule(
@@ -120,15 +120,15 @@ RULES = {
         "freed a block that this allocator never handed out",
         "Free each block through the allocator that it came from.",
     ),
-    events.LEAK_AT_RELEASE: Rule(
-        ("create_destroy_symmetric",),
-        "the owner was released with blocks still allocated",
-        "Free every block that you allocated through it, and return True from each free.",
-    ),
     events.TEMPORARY_KEPT: Rule(
         ("create_destroy_symmetric",),
         "temporary storage was still allocated after the enqueue",
         "Use the temporary allocator for nothing else, and return True from each free.",
+    ),
+    events.LEAK_AT_RELEASE: Rule(
+        ("create_destroy_symmetric",),
+        "the owner was released with blocks still allocated",
+        "Free every block that you allocated through it, and return True from each free.",
     ),
     events.MISALIGNED: Rule(
         ("owner_state",),
@@ -138,7 +138,7 @@ RULES = {
     events.SHAPE_BEFORE_BUFFER: Rule(
         ("owner_state",),
         "called for a tensor that was never given a buffer",
-        "Leave `notify_shape` to TensorRT, and keep one allocator on a tensor for the whole enqueue.",
+        "Keep one allocator on a tensor for the whole enqueue, and let its reallocation return.",
     ),
     events.DESTRUCTOR_RAISED: Rule(
         ("no_throw_destructor",),

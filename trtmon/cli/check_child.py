@@ -1,0 +1,93 @@
+"""Runs the command that `trtmon check` was given, and keeps sampling until it and its children have ended."""
+
+from __future__ import annotations
+
+import ctypes
+import os
+import signal
+import sys
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from math import inf
+from time import monotonic
+
+GRACE = 5.0  # how long to wait for children that outlive the command
+_PR_SET_CHILD_SUBREAPER = 36
+_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+_ECHO = 1.0  # `timeout` signals a process and then its group, which is one request and not two
+
+
+@dataclass(frozen=True)
+class Outcome:
+    status: int  # minus the signal's number if one ended it
+    interrupted: bool
+    left_children: bool
+
+    def __str__(self) -> str:
+        if self.status < 0:
+            return f"was ended by signal {-self.status} ({signal.strsignal(-self.status)})"
+        return f"exited with status {self.status}"
+
+
+@contextmanager
+def held_signals() -> Iterator[set[int]]:
+    """Queue the signals that `supervise` waits for, so that none can cut the clean-up or the verdict short."""
+    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, no exit status is kept
+    held: set[int] = {number for number in _STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN}
+    held.add(signal.SIGCHLD)
+    before = signal.pthread_sigmask(signal.SIG_BLOCK, held)
+    try:
+        yield held
+    finally:
+        while signal.sigtimedwait(held, 0):
+            pass
+        signal.pthread_sigmask(signal.SIG_SETMASK, before)
+
+
+def start(command: Sequence[str], environment: Mapping[str, str]) -> int:
+    """The command's PID. It shares our terminal, so a debugger works in it. Raises OSError."""
+    # Orphans become our children. Without that, a launcher's worker could start after we have looked.
+    ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
+    # Python ignores these two, and an ignored signal stays ignored across exec.
+    restored = (signal.SIGPIPE, signal.SIGXFSZ)
+    return os.posix_spawnp(command[0], command, environment, setsigmask=(), setsigdef=restored)
+
+
+def supervise(pid: int, held: set[int], interval: float, sample: Callable[[], object]) -> Outcome:
+    """A request to stop is passed on to the command. A second one kills it, since a stuck call hears none."""
+    status: int | None = None
+    due, deadline, asked_at = monotonic(), inf, inf
+    while True:
+        ended, children = _reap()
+        if status is None and pid in ended:
+            status, deadline = ended[pid], monotonic() + GRACE
+        if status is not None and (not children or monotonic() >= deadline):
+            return Outcome(status, asked_at < inf, children)
+        if monotonic() >= due:
+            due = monotonic() + interval
+            sample()
+        caught = signal.sigtimedwait(held, max(min(due, deadline) - monotonic(), 0))
+        if caught is None or caught.si_signo == signal.SIGCHLD:
+            continue
+        if status is not None:
+            deadline = -inf
+        elif asked_at == inf:
+            asked_at = monotonic()
+            if caught.si_code <= 0:  # from a process; the terminal's own signal has reached the command too
+                os.kill(pid, caught.si_signo)
+            if sys.stderr.isatty():
+                print("\ntrtmon check: waiting for the command; interrupt again to kill it", file=sys.stderr)
+        elif monotonic() > asked_at + _ECHO:
+            os.kill(pid, signal.SIGKILL)
+
+
+def _reap() -> tuple[dict[int, int], bool]:
+    """The status of each child that has ended, and whether any is left."""
+    ended = {}
+    try:
+        while (child := os.waitpid(-1, os.WNOHANG))[0]:
+            ended[child[0]] = os.waitstatus_to_exitcode(child[1])
+    except ChildProcessError:
+        return ended, False
+    return ended, True
