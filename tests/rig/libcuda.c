@@ -182,11 +182,9 @@ int cuStreamCreate(Stream **made, unsigned flags) {
     (*made)->next = streams, streams = *made;
     return 0;
 }
-int cuStreamDestroy_v2(Stream *stream) { ENTER; return 0; }
 int cuStreamSynchronize(Stream *stream) { IN_CONTEXT; return synchronise(d, stream); }
 int cuCtxSynchronize(void) { IN_CONTEXT; return synchronise(d, NULL); }
 int cuEventCreate(void **made, unsigned flags) { IN_CONTEXT; *made = malloc(1); return 0; }
-int cuEventRecord(void *event, Stream *stream) { IN_CONTEXT; return 0; }
 int cuEventSynchronize(void *event) { IN_CONTEXT; return synchronise(d, NULL); }
 
 /* Memory */
@@ -232,7 +230,6 @@ int cuMemsetD8Async(char *at, unsigned char value, u64 size, Stream *s) {
     memset(at, value, size);
     return 0;
 }
-int cuMemcpyDtoH_v2(void *to, const void *from, u64 size) { IN_CONTEXT; memcpy(to, from, size); return 0; }
 /* TensorRT's IStreamReaderV2 binding calls these two. The stand-in libnvinfer does no cuInit before. */
 int cuMemcpyHtoD_v2(void *to, const void *from, u64 size) { COUNT; memcpy(to, from, size); return 0; }
 int cuPointerGetAttribute(unsigned *memory_type, int attribute, char *at) {
@@ -252,6 +249,11 @@ int cuMemPoolCreate(Pool **made, const int *properties) {
     *made = calloc(1, sizeof **made);
     (*made)->device = properties[3]; /* location.id */
     return 0;
+}
+int cuMemPoolDestroy(Pool *pool) {
+    ON(pool->device);
+    if (d->current == pool) d->current = &d->pool;
+    return settle(d);
 }
 int cuMemPoolGetAttribute(Pool *pool, int attribute, u64 *value) {
     ENTER;

@@ -34,15 +34,14 @@ class Reading:
     def __init__(
         self, *, gpu_uuid: str | None = None, device: int | None = None, **figures: SupportsInt | None
     ) -> None:
+        if not isinstance(gpu_uuid, str | None):
+            raise TypeError(f"gpu_uuid is {gpu_uuid!r}: pass a string, or an ordinal as `device`")
         self.gpu_uuid = gpu_uuid or ""
         self.device = device
         self.figures = {field: int(value) for field, value in figures.items() if value is not None}
-        if self.figures and min(self.figures.values()) < 0:
-            raise ValueError(f"a figure is negative in {self!r}: pass None for one that is unknown")
-
-    def __repr__(self) -> str:
-        named = {"gpu_uuid": self.gpu_uuid or None, "device": self.device, **self.figures}
-        return f"Reading({', '.join(f'{k}={v!r}' for k, v in named.items() if v is not None)})"
+        for field, value in self.figures.items():
+            if not 0 <= value < 2**64:
+                raise ValueError(f"{field} is {value}, which is out of range: pass None if it is unknown")
 
 
 class Unavailable(Exception):

@@ -53,7 +53,7 @@ class Container:
                 root, mount = (field.replace("\\040", " ").replace("\\134", "\\") for field in fields[3:5])
                 steps = [step for step in os.path.relpath(paths[kind], root).split("/") if step != "."]
                 folders = [os.path.join(mount, *steps[:depth]) for depth in range(len(steps), -1, -1)]
-                if ".." not in steps:  # else this mount shows some other part of the tree
+                if ".." not in steps + paths[kind].split("/"):  # else the cgroup lies outside this mount
                     return kind, [one for one in folders if os.path.exists(f"{one}/{_FILES[kind][1]}")]
         return kind, []
 
