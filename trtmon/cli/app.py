@@ -10,6 +10,8 @@ import typer
 
 from trtmon import __version__
 from trtmon.cli.check import check
+from trtmon.cli.demo import demo
+from trtmon.cli.status import status, top
 
 app = typer.Typer(
     name="trtmon",
@@ -52,3 +54,6 @@ _list("serve", "Run the daemon.")
 _list("run", "Run a command with monitoring on in every Python process under it.")
 _list("probe", "Exit 1 if the daemon says that a gate fails.")
 app.command(context_settings={"allow_interspersed_args": False})(check)
+app.command()(top)
+app.command()(status)
+app.command()(demo)

@@ -1,0 +1,163 @@
+"""A daemon's status as lines: all of them for `status`, or the worst that fit on a screen for `top`."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Iterator, Sequence
+
+from rich.text import Text
+
+from trtmon.cli.terminal import Row, Terminal
+from trtmon.daemon import rows
+from trtmon.daemon.display import UNKNOWN, age, counted
+from trtmon.daemon.problems import Problem, failures_of, problems, urgency
+from trtmon.daemon.status import CallStatus, Status, WorkerStatus
+
+_BAD = "red"
+_LEAST_TABLE = 4  # lines: a gap, headings, a row, and how many more there are
+
+Table = tuple[Sequence[str], list[Row]]
+
+
+def render(status: Status, terminal: Terminal, height: int | None = None) -> list[Text]:
+    workers = rows.in_order(status["workers"])
+    found = problems(status, failures_of(workers))
+    lines = [_headline(status, found, terminal)]
+    if not workers:
+        lines += terminal.say(
+            f"No worker publishes in {status['directory']['path']}: `trtmon doctor` says why."
+        )
+    memory = [rows.memory_rows(worker) for worker in workers]
+    spark = min(max(terminal.console.width - 70, 10), 32)
+    every = (
+        _workers(status, workers, memory, terminal, spark),
+        _in_flight(workers),
+        _memory(workers, memory, terminal, spark),
+        _calls(status, workers),
+    )
+    tables = [table for table in every if table[1]]
+    if height is None:
+        lines += _problems(found, terminal, None)
+        return lines + [line for table in tables for line in (Text(), *terminal.table(*table))]
+    lines += _problems(found, terminal, height * 5 // 9)
+    needs = [2 + len(table_rows) for _, table_rows in tables]
+    for (headings, table_rows), room in zip(tables, _share(height - len(lines), needs), strict=False):
+        shown = table_rows if room == 2 + len(table_rows) else table_rows[: room - 3]
+        lines += [Text(), *terminal.table(headings, shown), *_more(len(table_rows) - len(shown), terminal)]
+    return lines[:height]
+
+
+def _share(room: int, needs: list[int]) -> list[int]:
+    """Lines for as many of the tables as fit, in order. The workers' table gets two for each of the others'."""
+    given: list[int] = []
+    for need in needs:
+        if min(need, _LEAST_TABLE) > room - sum(given):
+            break
+        given.append(min(need, _LEAST_TABLE))
+    while sum(given) < room and (short := [n for n, lines in enumerate(given) if lines < needs[n]]):
+        given[min(short, key=lambda n: given[n] * (2 if n else 1))] += 1
+    return given
+
+
+def _more(count: int, terminal: Terminal) -> list[Text]:
+    return [terminal.line(f"and {count:,} more, which `trtmon status` lists", "dim")] if count else []
+
+
+def _headline(status: Status, found: list[Problem], terminal: Terminal) -> Text:
+    total, failing = len(status["workers"]), sum(bool(worker["failing"]) for worker in status["workers"])
+    if failing:
+        verdict, style = f"{failing:,} of {counted(total, 'worker')} FAILING", "bold red"
+    else:
+        verdict = f"{counted(total, 'worker')}, no gate fails" if total else "no workers"
+        style = "bold green" if total and not found else "bold yellow"
+    clock = time.strftime("%H:%M:%S", time.localtime(status["daemon"]["sampled_at"]))
+    return terminal.line(f"trtmon at {clock}: {verdict}", style)
+
+
+def _problems(found: list[Problem], terminal: Terminal, room: int | None) -> list[Text]:
+    """With little room, each gets one line, and as many as can then get their full text."""
+    shown = found if room is None or len(found) * 2 <= room else found[: max(room - 5, 1)]
+    lines = [Text()] if found else []
+    for n, problem in enumerate(shown):
+        title = " ".join(filter(None, ("FAIL" if problem.is_gate else "WARN", problem.title, problem.who)))
+        style = "bold red" if problem.is_gate else "bold yellow"
+        full = terminal.say(f"{title}: {problem.what}")
+        full[0].stylize(style, 0, len(title))
+        full += terminal.say(f"Fix: {problem.remedy}", indent=2)
+        after = len(shown) - n - 1 + (len(shown) < len(found))
+        if room is not None and len(lines) + len(full) + after > room:
+            full = [terminal.line(f"{title}: {problem.what}")]
+            full[0].stylize(style, 0, len(title))
+        lines += full
+    return lines + _more(len(found) - len(shown), terminal)
+
+
+def _workers(
+    status: Status,
+    workers: list[WorkerStatus],
+    memory: list[list[rows.MemoryRow]],
+    terminal: Terminal,
+    spark: int,
+) -> Table:
+    def row(worker: WorkerStatus, sources: list[rows.MemoryRow]) -> Row:
+        gates, failing = rows.gate_tally(worker), worker["failing"]
+        if failing:
+            gates = f"FAIL {min(failing, key=lambda gate: urgency([gate]))}" + "+" * (len(failing) > 1)
+        main = rows.headline_memory(sources)
+        held = (
+            (main.used, main.source, terminal.sparkline(main.history, spark)) if main else (UNKNOWN, "", "")
+        )
+        up = age(max(round(status["daemon"]["sampled_at"] - worker["started_at"]), 1))
+        return Row((rows.worker_name(worker), gates, up, *held), _BAD if failing else "")
+
+    return ("WORKER", "GATES", ">UP", ">MEMORY", "SOURCE", ">TREND"), list(map(row, workers, memory))
+
+
+def _in_flight(workers: list[WorkerStatus]) -> Table:
+    def row(worker: WorkerStatus, call: CallStatus) -> Row:
+        stuck = (call["owner"], call["method"]) in rows.blamed(worker, "stuck_call")
+        cells = (
+            rows.worker_name(worker),
+            rows.call_name(call),
+            str(call["in_flight"]),
+            age(call["oldest_age"]),
+        )
+        return Row((*cells, "STUCK" if stuck else ""), _BAD if stuck else "")
+
+    return ("IN FLIGHT", "CALL", ">CALLS", ">OLDEST", ">"), [row(*pair) for pair in rows.in_flight(workers)]
+
+
+def _memory(
+    workers: list[WorkerStatus], memory: list[list[rows.MemoryRow]], terminal: Terminal, spark: int
+) -> Table:
+    def each() -> Iterator[tuple[int, Row]]:
+        shown = set()
+        for worker, sources in zip(workers, memory, strict=True):
+            several = len({row.gpu for row in sources if row.gpu}) > 1
+            for row in sources:
+                name, source = rows.worker_name(worker), row.source
+                if shared := source in rows.MACHINE_WIDE and bool(row.history):
+                    if (source, row.gpu) in shown:
+                        continue
+                    shown.add((source, row.gpu))
+                    name = row.gpu or "machine"
+                elif several and row.gpu:
+                    source += f"@{row.gpu.removeprefix('GPU-')[:4]}"
+                trend = terminal.sparkline(row.history, spark) if row.used != UNKNOWN else ""
+                trend = trend or "error" * row.note.startswith("error")
+                cells = (name, source, row.used, row.reserved, row.limit, trend)
+                yield (0 if row.is_blamed else 2 if shared else 1), Row(cells, _BAD if row.is_blamed else "")
+
+    ranked = sorted(each(), key=lambda pair: pair[0])
+    return ("MEMORY", "SOURCE", ">USED", ">RESERVED", ">LIMIT", ">TREND"), [row for _, row in ranked]
+
+
+def _calls(status: Status, workers: list[WorkerStatus]) -> Table:
+    calls = {workload["name"]: workload["calls"] for workload in status["workloads"]}
+    names = dict.fromkeys(worker["workload"] for worker in workers)
+    found = [(name, row) for name in names for row in rows.call_rows(calls.get(name, ()))]
+    found.sort(key=lambda pair: (not pair[1].is_failing, pair[1].family != "span"))
+    return ("CALLS", "CALL", ">PER S", ">FAILED", ">P50", ">P99"), [
+        Row((name, row.name, row.rate, row.failed, row.p50, row.p99), _BAD if row.is_failing else "")
+        for name, row in found
+    ]

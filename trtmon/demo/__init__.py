@@ -1,0 +1,1 @@
+"""`trtmon demo`: simulated workers on the real instrumentation. Nothing else in trtmon simulates anything."""
