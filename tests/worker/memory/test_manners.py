@@ -1,5 +1,6 @@
 """The sampler must not change what CUDA does for the application."""
 
+import gc
 import json
 import os
 import threading
@@ -67,6 +68,28 @@ def test_a_pass_only_asks_and_only_about_devices_in_use():
         "cuMemPoolGetAttribute",
         "cuThreadExchangeStreamCaptureMode",
     }
+
+
+@on_stand_ins()
+def test_passes_leave_no_garbage_to_bring_on_a_collection_in_our_thread():
+    def garbage():
+        gc.collect()
+        memory.sample()  # ctypes makes its array types again after a collection
+        before = len(gc.get_objects())
+        for _ in range(50):
+            memory.sample()
+        return (len(gc.get_objects()) - before) // 50
+
+    gc.disable()
+    add_source("bad", lambda: 1 / 0)
+    memory = Probe().memory
+    assert garbage() == 0
+    cuda_app.start()
+    assert garbage() == 0
+    cuda_control.fail_nvml(999), cuda_control.fail("cuMemPoolGetAttribute", 999)
+    assert garbage() == 0
+    cuda_control.fail("cuDeviceGetCount", 999)
+    assert garbage() == 0
 
 
 def unsafe_query():

@@ -53,30 +53,28 @@ class Devices:
         names = os.environ.get("TRTMON_DEVICES", "").split(",")
         self._listed = {name.strip() for name in names if name.strip()}
         self.in_use: list[Gpu] = []
-        self._why_none = ("idle", "")
+        self._failure: tuple[str, ...] = ()  # not the exception, whose traceback would make a cycle
 
     def refresh(self, count: int) -> None:
         """If the driver fails, the GPUs stay as they were: NVML may still know about them."""
         try:
             self.in_use = self._find(count) if count else []
-            self._why_none = ("idle", "")
+            self._failure = ()
         except Unavailable as why:
             self.failed(why)
 
     def failed(self, why: Unavailable) -> None:
-        self._why_none = (why.status, why.detail)
+        self._failure = why.args
 
-    def each(self, read: Callable[[Gpu], Reading]) -> Iterator[Reading]:
+    def each(self, read: Callable[[Gpu], Reading | None]) -> Iterator[Reading]:
         """Read every GPU in use. One that fails gives the status, but hides no other's figures."""
-        if not self.in_use:
-            raise Unavailable(*self._why_none)
-        failure = None
+        failure = () if self.in_use else self._failure
         for one in self.in_use:
             try:
-                yield read(one)
+                if reading := read(one):
+                    yield reading
             except Unavailable as why:
-                if why.status != "idle":
-                    failure = failure or why.args
+                failure = failure or why.args
         if failure:
             raise Unavailable(*failure)
 

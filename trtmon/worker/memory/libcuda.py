@@ -17,19 +17,25 @@ RELAXED = 2  # CU_STREAM_CAPTURE_MODE_RELAXED
 _NOT_RUNNING = (3, 4, 34, 100)  # not initialised (as in a forked child), shutting down, a stub, no device
 _NOT_SUPPORTED = (36, 801)
 
+_program: CDLL | None = None
 _library: CDLL | None = None
 
 
 def device_count() -> int:
     """0 until the application has initialised CUDA. Nothing else here may be called before then."""
-    global _library
+    global _program, _library
     import ctypes
 
     if _library is None:
-        try:
-            _library = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
-        except OSError:
+        # A failed CDLL() would wait for the loader's lock with the GIL held, and leave a class as garbage.
+        # Garbage brings on collections, which would run the application's destructors on our thread.
+        if _program is None:
+            program = ctypes.CDLL(None)
+            program.dlopen.restype = ctypes.c_void_p
+            _program = program
+        if not _program.dlopen(b"libcuda.so.1", os.RTLD_NOLOAD | os.RTLD_LAZY):
             return 0
+        _library = ctypes.CDLL("libcuda.so.1", mode=os.RTLD_NOLOAD)
     count = ctypes.c_int()
     if (code := _library.cuDeviceGetCount(ctypes.byref(count))) in _NOT_RUNNING:
         return 0

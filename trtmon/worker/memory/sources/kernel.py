@@ -1,4 +1,4 @@
-"""Reads the kernel's small text files, at a third of the cost of `open`."""
+"""Reads the kernel's small text files, with fewer system calls than `open` makes."""
 
 from __future__ import annotations
 

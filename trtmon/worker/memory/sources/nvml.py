@@ -19,6 +19,7 @@ _STATUSES = {
 }
 
 _handles: dict[str, Any] = {}
+_error_names: dict[int, str] = {}
 _initialised = False
 
 
@@ -54,9 +55,6 @@ def _ask(function: str, gpu: Gpu) -> Any:
             _handles.clear()
         name = _error_name(nvml, error.value)
         raise Unavailable(_STATUSES.get(name, "error"), name) from None
-
-
-_error_names: dict[int, str] = {}
 
 
 def _error_name(nvml: Any, code: int) -> str:

@@ -13,12 +13,13 @@ if TYPE_CHECKING:
 
 _PRIVATE_POOLS = "reserved_bytes_by_private_pools"
 
-_unread: dict[int, dict[str, Any] | None] = {}  # from `read` to `read_graphs`, which saves a second query
+_unread: dict[int, dict[str, Any]] = {}  # from `read` to `read_graphs`, which saves a second query
 
 
-def read(gpu: Gpu) -> Reading:
-    _unread[gpu.ordinal] = None
-    stats = _unread[gpu.ordinal] = _statistics(gpu)
+def read(gpu: Gpu) -> Reading | None:
+    if not (stats := _statistics(gpu)):
+        return None
+    _unread[gpu.ordinal] = stats
     used, reserved = stats["allocated_bytes"]["all"], stats["reserved_bytes"]["all"]
     return Reading(
         gpu_uuid=gpu.uuid,
@@ -31,9 +32,10 @@ def read(gpu: Gpu) -> Reading:
     )
 
 
-def read_graphs(gpu: Gpu) -> Reading:
-    pools = (_unread.pop(gpu.ordinal, None) or _statistics(gpu)).get(_PRIVATE_POOLS)
-    if pools is None:
+def read_graphs(gpu: Gpu) -> Reading | None:
+    if not (stats := _unread.pop(gpu.ordinal, None) or _statistics(gpu)):
+        return None
+    if (pools := stats.get(_PRIVATE_POOLS)) is None:
         raise Unavailable("unsupported", "this PyTorch does not report its private pools")
     return Reading(gpu_uuid=gpu.uuid, reserved=sum(pool["all"]["current"] for pool in pools.values()))
 
@@ -42,7 +44,7 @@ def _statistics(gpu: Gpu) -> dict[str, Any]:
     cuda: Any = sys.modules.get("torch.cuda")
     # Another thread may be in the middle of importing it.
     if not hasattr(cuda, "get_allocator_backend") or not cuda.is_initialized():
-        raise Unavailable("idle")
+        return {}
     backend = cuda.get_allocator_backend()
     # Under that backend, PyTorch would only repeat the driver's counters, through the runtime API.
     if backend != "native":

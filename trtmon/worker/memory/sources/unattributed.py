@@ -24,9 +24,8 @@ class Unattributed:
 
     def __call__(self) -> Iterator[Reading]:
         totals = {gpu: one["used"] for gpu, one in self._figures["process"].items() if "used" in one}
-        if not totals:
-            status = self._statuses["process"].partition(":")[0]
-            raise Unavailable("idle") if status in ("ok", "idle") else Unavailable(status, "needs process")
+        if not totals and (status := self._statuses["process"].partition(":")[0]) not in ("ok", "idle"):
+            raise Unavailable(status, "needs process")
         why = None
         for gpu, total in totals.items():
             pools = self._pools(gpu)
