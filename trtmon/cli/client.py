@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import json
 import os
+import socket
 from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 from typing import cast
 
+from trtmon.channel.directory import default_directory
 from trtmon.daemon.address import DEFAULT_LISTEN, Address
 from trtmon.daemon.status import Status
 
@@ -22,7 +24,17 @@ def daemon_address(listen: str | None = None) -> Address:
 
 
 def _connect(address: Address, timeout: float) -> HTTPConnection:
-    return HTTPConnection(address.host, address.port, timeout=timeout)
+    """A daemon that demands credentials on the network has a socket in the shared directory."""
+    connection = HTTPConnection(address.host, address.port, timeout=timeout)
+    local = socket.socket(socket.AF_UNIX)
+    local.settimeout(timeout)
+    try:
+        local.connect(address.local_socket(os.environ.get("TRTMON_DIR") or default_directory()))
+    except OSError:
+        local.close()
+    else:
+        connection.sock = local
+    return connection
 
 
 def get_json(address: Address, path: str, timeout: float) -> tuple[int, dict[str, object]]:
@@ -33,10 +45,14 @@ def get_json(address: Address, path: str, timeout: float) -> tuple[int, dict[str
             response = connection.getresponse()
             body = response.read()
     except (OSError, HTTPException, UnicodeError) as error:
+        if isinstance(error, ConnectionResetError):  # what TLS makes of plain HTTP
+            raise _guarded(address, "closed the connection") from None
         cause = getattr(error, "strerror", None) or type(error).__name__
         raise NoAnswer(
             f"no daemon answers at {address} ({cause}): start `trtmon serve`, or give its --listen address"
         ) from None
+    if response.status in (401, 403):
+        raise _guarded(address, f"answered HTTP {response.status}")
     try:
         document = json.loads(body)
     except ValueError:
@@ -52,6 +68,13 @@ def fetch_status(address: Address, timeout: float = 30.0) -> Status:
     if code != 200 or not document.keys() >= Status.__required_keys__:
         raise _stranger(address, code)
     return cast(Status, document)
+
+
+def _guarded(address: Address, did: str) -> NoAnswer:
+    return NoAnswer(
+        f"{address} {did}: if the daemon has a --web-config-file, run this on its machine, "
+        "in its group, and with its TRTMON_DIR and --listen"
+    )
 
 
 def _stranger(address: Address, code: int) -> NoAnswer:

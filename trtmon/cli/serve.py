@@ -36,6 +36,10 @@ def main(argv: list[str]) -> int:
     only_check = flags.pop("check_config", False)
     try:
         settings = load_settings(flags)
+        if settings.web_config_file:
+            from trtmon.daemon.web_config import WebConfig
+
+            WebConfig(settings.web_config_file)  # so that --check-config checks it too
     except BadSetting as error:
         parser.error(str(error))
     if only_check:

@@ -26,5 +26,9 @@ class Address(NamedTuple):
         loopback = {"": "127.0.0.1", "0.0.0.0": "127.0.0.1", "::": "::1"}
         return Address(loopback.get(self.host, self.host), self.port)
 
+    def local_socket(self, directory: str) -> str:
+        """Where a daemon that listens here, and demands credentials, answers trtmon's own commands."""
+        return f"{directory}/api-{self.for_clients()}.sock"
+
     def __str__(self) -> str:
         return f"[{self.host}]:{self.port}" if ":" in self.host else f"{self.host}:{self.port}"

@@ -83,6 +83,10 @@ class Server(uvicorn.Server):
         super().__init__(config)
         self._stopping = stopping
 
+    def connection(self) -> H11Protocol:
+        """The protocol for a client that was accepted elsewhere."""
+        return _Connection(self.config, self.server_state, {})
+
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
         yield

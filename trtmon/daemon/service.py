@@ -8,6 +8,7 @@ import signal
 import socket
 import time
 from contextlib import ExitStack, closing
+from typing import TYPE_CHECKING
 
 import anyio
 
@@ -17,8 +18,11 @@ from trtmon.daemon.logs import LineQueue, Log, open_log
 from trtmon.daemon.monitor import MAX_WORKERS, Monitor
 from trtmon.daemon.notify import notify, watchdog_interval
 from trtmon.daemon.server import MAX_CONNECTIONS, CannotListen, Server, listen
-from trtmon.daemon.settings import Settings
+from trtmon.daemon.settings import BadSetting, Settings
 from trtmon.daemon.store import DirectoryError, Store
+
+if TYPE_CHECKING:
+    from trtmon.daemon.access import Guard
 
 _SPARE_DESCRIPTORS = 2 * MAX_CONNECTIONS + 32  # asyncio accepts a whole backlog before any is turned away
 
@@ -33,11 +37,23 @@ def serve(settings: Settings) -> None:
         try:
             store = stack.enter_context(closing(Store(settings.dir)))
             listener = stack.enter_context(listen(settings.listen))
-        except (DirectoryError, CannotListen) as error:
+            guard = _guard(settings, listener, stack)
+        except (DirectoryError, CannotListen, BadSetting) as error:
             raise CannotStart(error) from None
         log, lines = stack.enter_context(open_log(settings.log_format, settings.log_level))
         monitor = stack.enter_context(closing(Monitor(settings, store, log, _room_for_workers(log))))
-        anyio.run(_run, monitor, listener, log, lines)
+        anyio.run(_run, monitor, listener, guard, log, lines)
+
+
+def _guard(settings: Settings, listener: socket.socket, stack: ExitStack) -> Guard | None:
+    if not settings.web_config_file:
+        return None
+    from trtmon.daemon.access import Guard, listen_locally  # few daemons need bcrypt and YAML in memory
+    from trtmon.daemon.web_config import WebConfig
+
+    config = WebConfig(settings.web_config_file)
+    address = settings.listen._replace(port=listener.getsockname()[1])
+    return Guard(config, stack.enter_context(listen_locally(settings.dir, address)))
 
 
 def _room_for_workers(log: Log) -> int:
@@ -53,7 +69,9 @@ def _room_for_workers(log: Log) -> int:
     return room
 
 
-async def _run(monitor: Monitor, listener: socket.socket, log: Log, lines: LineQueue) -> None:
+async def _run(
+    monitor: Monitor, listener: socket.socket, guard: Guard | None, log: Log, lines: LineQueue
+) -> None:
     stopping = anyio.Event()
     api = Api(monitor, lines)
     server = Server(api.app, stopping)
@@ -63,9 +81,11 @@ async def _run(monitor: Monitor, listener: socket.socket, log: Log, lines: LineQ
         log.info("daemon_started", version=__version__, listen=str(address), dir=monitor.settings.dir)
         monitor.sample()
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(server.serve, [listener])
+            tasks.start_soon(server.serve, [guard.local if guard else listener])
             async with anyio.create_task_group() as sampling:
                 sampling.start_soon(_sample_for_ever, monitor, api)
+                if guard:
+                    sampling.start_soon(guard.accept, listener, server.connection, log)
                 notify("READY=1")
                 received = await anext(signals)
                 notify("STOPPING=1")

@@ -130,6 +130,9 @@ class Settings(BaseSettings, Limits):
     listen: Annotated[Address, PlainValidator(Address.parse)] = Field(
         Address.parse(DEFAULT_LISTEN), description="HOST:PORT for HTTP; with no host, every interface"
     )
+    web_config_file: Annotated[str | None, _optional(_path)] = Field(
+        None, description="a YAML file that turns on TLS and authentication"
+    )
     log_format: Literal["auto", "json", "console"] = Field(
         "auto", description="json, console, or auto: JSON unless on a terminal"
     )
