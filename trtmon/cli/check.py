@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-import io
 import json
 import os
-import sys
 from pathlib import Path
-from typing import Annotated, NoReturn
+from typing import Annotated
 
 import typer
 
+from trtmon.cli.options import refuse
 from trtmon.cli.run import monitored_environment
 
 
@@ -26,23 +25,22 @@ def check(
     It needs no daemon. Exit 0: all is well. 1: an operational gate or the command failed. 2: bad usage, or
     nothing was observed.
     """
-    from rich.console import Console
-
     from trtmon.cli import check_child
     from trtmon.cli.check_channel import Observer, private_directory
     from trtmon.cli.check_report import make_report
     from trtmon.cli.check_view import render
+    from trtmon.cli.terminal import Terminal
     from trtmon.daemon.settings import BadSetting, load_settings
     from trtmon.gates import to_json
 
     if not command[0]:
-        _refuse("name a command, as in: trtmon check -- python worker.py")
+        refuse("check", "name a command, as in: trtmon check -- python worker.py")
     if report is not None:
         _try_writing(report)
     try:
         settings = load_settings({"config": str(config)} if config else {})
     except BadSetting as error:
-        _refuse(str(error))
+        refuse("check", str(error))
     interval = settings.interval
     with check_child.held_signals() as held, private_directory() as directory:
         environment = monitored_environment(os.environ)
@@ -51,19 +49,17 @@ def check(
         try:
             pid = check_child.start(command, environment)
         except OSError as error:
-            _refuse(f"cannot run {command[0]!r}: {error.strerror}")
+            refuse("check", f"cannot run {command[0]!r}: {error.strerror}")
         outcome = check_child.supervise(pid, held, interval, observer.sample)
         observer.sample()
         result = make_report(command, outcome, observer)
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(errors="backslashreplace")
         try:
             if report is not None:  # first, since the terminal or pipe may be gone
                 report.write_text(json.dumps(to_json(result), indent=2) + "\n", encoding="ascii")
         except OSError as error:
-            _refuse(f"cannot write the report to {str(report)!r}: {error.strerror}")
+            refuse("check", f"cannot write the report to {str(report)!r}: {error.strerror}")
         finally:
-            Console().print(render(result), soft_wrap=True)
+            Terminal().print(render(result))
     raise typer.Exit(result.exit_code)
 
 
@@ -76,9 +72,6 @@ def _try_writing(path: Path) -> None:
         elif not path.is_fifo():  # its reader would take our close for the end
             path.open("a").close()
     except OSError as error:
-        _refuse(f"cannot write the report to {str(path)!r}: {error.strerror}; give --report another path")
-
-
-def _refuse(problem: str) -> NoReturn:
-    print(f"trtmon check: {problem}", file=sys.stderr)
-    raise typer.Exit(2)
+        refuse(
+            "check", f"cannot write the report to {str(path)!r}: {error.strerror}; give --report another path"
+        )

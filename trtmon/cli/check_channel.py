@@ -17,7 +17,7 @@ from trtmon.channel.reader import read_directory
 from trtmon.gates import GateResult, Miscounts, Review, Snapshot, count_miscounts, review
 from trtmon.gates.operational import GATES, Judge, Thresholds
 
-_PREFIX = "trtmon-check-"
+_PREFIX = "trtmon-private-"
 _RANK = {"unknown": 0, "passing": 1, "failing": 2}
 _CLOSURE_LATER = GateResult("closure", "unknown")  # workers latch its evidence, so once at the end is enough
 

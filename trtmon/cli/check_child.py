@@ -6,7 +6,7 @@ import ctypes
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from math import inf
@@ -32,7 +32,7 @@ class Outcome:
 
 @contextmanager
 def held_signals() -> Iterator[set[int]]:
-    """Queue the signals that `supervise` waits for, so that none can cut the clean-up or the verdict short."""
+    """Queue the signals that `supervise` waits for, so that none cuts the clean-up or the verdict short."""
     signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, no exit status is kept
     held: set[int] = {number for number in _STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN}
     held.add(signal.SIGCHLD)
@@ -45,7 +45,7 @@ def held_signals() -> Iterator[set[int]]:
         signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
-def start(command: Sequence[str], environment: Mapping[str, str]) -> int:
+def start(command: list[str], environment: Mapping[str, str]) -> int:
     """The command's PID. It shares our terminal, so a debugger works in it. Raises OSError."""
     # Orphans become our children. Without that, a launcher's worker could start after we have looked.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))

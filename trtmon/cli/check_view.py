@@ -11,6 +11,7 @@ from rich.text import Text
 
 from trtmon.cli.check_child import GRACE
 from trtmon.cli.check_report import Report
+from trtmon.daemon.display import printable
 from trtmon.gates import COLUMNS, Blocker, ClosureMatrix, ClosureRow, GateResult
 
 _WIDTH, _LABEL, _CELL = 80, 26, 11
@@ -32,22 +33,22 @@ _NOTHING_OBSERVED = (
 )
 
 
-def render(report: Report) -> Text:
+def render(report: Report) -> Iterator[Text]:
     sections = [_versions(report)]
     if report.workers:
-        sections += [_matrix(report.matrix), _gates(report), _notes(report), _next(report), _faults(report)]
-    sections.append(_verdict(report))
-    lines = Text("\n")
-    return Text("\n") + Text("\n\n").join(text for section in sections if (text := lines.join(section)))
+        sections += [_matrix(report.matrix), _gates(report)]
+    sections += [_notes(report), _next(report), _faults(report), _verdict(report)]
+    for lines in filter(None, map(list, sections)):
+        yield Text()
+        yield from lines
 
 
 def _say(text: str, style: str = "", indent: int = 0) -> Iterator[Text]:
     """Anything that may hold a user's words goes through here, which spells out control characters."""
-    plain = "".join(letter if letter.isprintable() else ascii(letter)[1:-1] for letter in text)
     first, rest = " " * indent, " " * (indent + 2)
     # A path stays in one piece, so that it can be clicked.
     wrapper = textwrap.TextWrapper(_WIDTH, first, rest, break_long_words=False, break_on_hyphens=False)
-    return (Text(line, style) for line in wrapper.wrap(plain))
+    return (Text(line, style) for line in wrapper.wrap(printable(text)))
 
 
 def _line(label: str, cells: Iterable[tuple[str, str]]) -> Text:

@@ -4,23 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import ClassVar, Literal, cast
 
 from trtmon.gates.columns import COLUMNS, ColumnState
 from trtmon.gates.families import FAMILIES, LINES
 from trtmon.gates.result import Blocker
 
 
-class _Holds:
-    """A row's boolean for one column."""
-
-    def __init__(self, column: str) -> None:
-        self._column = column
-
-    def __get__(self, row: ClosureRow, _: type) -> bool:
-        if row is None:
-            raise AttributeError(f"only a row has a state for {self._column}")
-        return row.columns[self._column] in ("ready", "not_applicable")
+def _holds(column: str) -> bool:
+    """A row's boolean for one column. It is a property, typed as what reading it gives."""
+    return cast(bool, property(lambda row: row.columns[column] in ("ready", "not_applicable")))
 
 
 @dataclass(frozen=True)
@@ -35,22 +28,22 @@ class ClosureRow:
     runtime_evidence_kind: Literal["tensorrt-calls", "unproved-calls", "none"]
     next_work_item: str
 
-    design_gate_ready = _Holds("design_gate")
-    managed_owner_state_ready = _Holds("owner_state")
-    safe_handle_or_gc_handle_keep_alive_ready = _Holds("keep_alive")
-    native_non_copyable_owner_storage_ready = _Holds("non_copyable_storage")
-    native_create_destroy_symmetric_ready = _Holds("create_destroy_symmetric")
-    attach_detach_clear_control_ready = _Holds("attach_detach_control")
-    detach_before_release_ready = _Holds("detach_before_release")
-    no_throw_destructor_ready = _Holds("no_throw_destructor")
-    no_throw_vtable_ready = _Holds("no_throw_vtable")
-    managed_exception_capture_ready = _Holds("exception_capture")
-    exception_to_status_mapping_ready = _Holds("exception_status_mapping")
-    in_flight_callback_accounting_ready = _Holds("in_flight_accounting")
-    borrowed_pointer_escape_blocked = _Holds("pointer_escape_blocked")
-    opt_in_runtime_smoke_ready = _Holds("runtime_smoke")
-    package_consumer_runtime_proof_ready = _Holds("runtime_proof")
-    can_attempt_runtime_proof = _Holds("runtime_smoke")
+    design_gate_ready = _holds("design_gate")
+    managed_owner_state_ready = _holds("owner_state")
+    safe_handle_or_gc_handle_keep_alive_ready = _holds("keep_alive")
+    native_non_copyable_owner_storage_ready = _holds("non_copyable_storage")
+    native_create_destroy_symmetric_ready = _holds("create_destroy_symmetric")
+    attach_detach_clear_control_ready = _holds("attach_detach_control")
+    detach_before_release_ready = _holds("detach_before_release")
+    no_throw_destructor_ready = _holds("no_throw_destructor")
+    no_throw_vtable_ready = _holds("no_throw_vtable")
+    managed_exception_capture_ready = _holds("exception_capture")
+    exception_to_status_mapping_ready = _holds("exception_status_mapping")
+    in_flight_callback_accounting_ready = _holds("in_flight_accounting")
+    borrowed_pointer_escape_blocked = _holds("pointer_escape_blocked")
+    opt_in_runtime_smoke_ready = _holds("runtime_smoke")
+    package_consumer_runtime_proof_ready = _holds("runtime_proof")
+    can_attempt_runtime_proof = _holds("runtime_smoke")
 
     total_closure_column_count: ClassVar[int] = len(COLUMNS)
     package_consumer_runtime_proof_required: ClassVar[bool] = True  # no family closes without it

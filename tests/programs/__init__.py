@@ -1,0 +1,1 @@
+"""Programs that tests run under `trtmon check`, on the real bindings."""
