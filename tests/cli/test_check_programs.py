@@ -2,12 +2,15 @@
 
 import json
 import re
+import subprocess
 import sys
 
 import pytest
 
 from tests.programs.checked import HERE, check, check_program
-from trtmon.gates import COLUMNS
+from tests.support import eventually
+from trtmon.channel.reader import read_directory
+from trtmon.gates import COLUMNS, review
 
 ALLOCATOR, ASYNC, OUTPUT = "gpu_allocator", "gpu_async_allocator", "output_allocator"
 LISTENER, STREAM = "debug_listener", "stream_io"
@@ -167,3 +170,20 @@ def test_a_busy_healthy_worker_fails_no_gate_over_a_minute(tmp_path):
     assert [result.states[gate] for gate in judged] == ["passing"] * 5
     assert all(row["closure_ready"] for row in result.rows.values()), result.out
     assert "Pool.allocate_async: 1 of " in result.words
+
+
+def test_the_demo_is_never_runtime_proof(channel):
+    def proofs_of_called_families():
+        rows = review(snapshot for snapshot, _ in read_directory(channel)[0]).matrix.rows
+        failed = any(row.blockers for row in rows)  # by then, every simulated worker has made many calls
+        return failed and {
+            row.columns["runtime_proof"] for row in rows if row.runtime_evidence_kind != "none"
+        }
+
+    with subprocess.Popen(
+        [sys.executable, "-m", "trtmon", "demo", "--workers-only", "--dir", channel]
+    ) as demo:
+        try:
+            assert "ready" not in eventually(proofs_of_called_families, every=0.2)
+        finally:
+            demo.terminate()
