@@ -7,6 +7,7 @@ and run signal handlers only at calls and backward jumps. So all threads share o
 from __future__ import annotations
 
 from bisect import bisect_left
+from collections import deque
 from weakref import ref
 
 from trtmon.channel.layout import MAX_SERIES, OTHER, Kind, Series, bounds_of, first_failure_word
@@ -29,7 +30,10 @@ class SeriesWriter:
     ) -> None:
         self.words = words
         self.bounds = bounds_of(key[0])
-        self.idle: list[Words] = []
+        self.quick = self.bounds[0]
+        self.idle: deque[Words] = deque()
+        # Copies of two words that nearly every call changes, since reading a memoryview is slow.
+        self.seconds = self.quickest = 0.0
         self._segment = segment
         self._key = key
         self._failures = {reason: first_failure_word(key[0]) + n for n, reason in enumerate(reasons)}
@@ -54,10 +58,13 @@ class SeriesWriter:
     def finish(self, slot: Words, start: float, end: float) -> None:
         """Count a call and give its slot back."""
         took, words = end - start, self.words
-        bucket = _BUCKETS if took <= self.bounds[0] else _BUCKETS + bisect_left(self.bounds, took)
+        if took <= self.quick:
+            self.quickest = words[_BUCKETS] = self.quickest + 1.0
+        else:
+            bucket = _BUCKETS + bisect_left(self.bounds, took)
+            words[bucket] += 1.0
+        self.seconds = words[_SECONDS] = self.seconds + took
         slot[0] = -end
-        words[_SECONDS] += took
-        words[bucket] += 1.0
         self.idle.append(slot)
 
     def fail(self, reason: str, error: str = "") -> None:

@@ -12,6 +12,7 @@ from trtmon.channel.units import parse_duration
 from trtmon.worker import process
 from trtmon.worker.attachment import install
 from trtmon.worker.guard import describe, harmless, hide_frame, warn_once
+from trtmon.worker.wrappers import NO_HOOKS, FunctionSite, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -20,6 +21,8 @@ if TYPE_CHECKING:
 
     from trtmon.channel.writer import Words
 
+    Key = str | tuple[str, Any]  # a name, with its `stuck_after` if it has one
+    Call = tuple[SeriesWriter, Words, float]  # its series, slot and start
     F = TypeVar("F", bound=Callable[..., Any])
 
 _REASONS = ("cancelled",)
@@ -31,19 +34,24 @@ _series: dict[object, SeriesWriter] = {}
 process.on_renewal.append(_series.clear)
 
 
+def _parts(key: Key) -> tuple[str, Any]:
+    return (str(key[0]), key[-1]) if isinstance(key, tuple) else (str(key), None)
+
+
 @harmless
-def _admit(name: object, stuck_after: float | str | None) -> SeriesWriter | None:
+def _admit(key: Key) -> SeriesWriter | None:
     if not install():
         return None
-    series = process.working_series("span", "", str(name), _REASONS)
-    if stuck_after is not None:
+    name, limit = _parts(key)
+    series = process.working_series("span", "", name, _REASONS)
+    if limit is not None:
         try:
-            seconds = stuck_after.total_seconds() if hasattr(stuck_after, "total_seconds") else stuck_after
+            seconds = limit.total_seconds() if hasattr(limit, "total_seconds") else limit
             series.words[Series.STUCK_AFTER] = _NEVER if seconds == float("inf") else parse_duration(seconds)
         except ValueError as error:
             warn_once("stuck_after", f"span {name!r} keeps the default stuck_after: {error}")
     if len(_series) < _MAX_REMEMBERED:
-        _series[name if stuck_after is None else (name, stuck_after)] = series
+        _series[key] = series
     return series
 
 
@@ -55,7 +63,12 @@ def _count_failure(series: SeriesWriter, error: BaseException) -> None:
         series.fail("exception", describe(error))
 
 
-class span:
+class _SpanSite(FunctionSite):
+    def on_exception(self, error: BaseException) -> None:
+        _count_failure(self.series, error)
+
+
+def span(name: str, *, stuck_after: float | str | None = None) -> Span:
     """Times a block or a function, and shows it as in flight meanwhile.
 
         with trtmon.span("infer"): ...
@@ -65,22 +78,26 @@ class span:
 
     `stuck_after`, a duration or a number of seconds, replaces the daemon's limit for all spans of this name.
     """
+    new = Span()  # an `__init__` would take three times as long
+    new._key = name if stuck_after is None else (name, stuck_after)
+    new._call = new._overlapping = None
+    return new
 
-    __slots__ = ("_call", "_name", "_overlapping", "_stuck_after")
 
-    def __init__(self, name: str, *, stuck_after: float | str | None = None) -> None:
-        self._name = name
-        self._stuck_after = stuck_after
-        self._call: tuple[SeriesWriter, Words, float] | None = None
-        self._overlapping: dict[int, list[tuple[SeriesWriter, Words, float]]] | None = None
+class Span:
+    """A context manager and a decorator. One object may serve many threads and tasks at once."""
+
+    __slots__ = ("_call", "_key", "_overlapping")
+    _key: Key
+    _call: Call | None
+    _overlapping: dict[int, list[Call]] | None
 
     def __enter__(self) -> None:
-        name, stuck_after = self._name, self._stuck_after
         try:
-            series: SeriesWriter | None = _series[name if stuck_after is None else (name, stuck_after)]
+            series: SeriesWriter | None = _series[self._key]
         except (KeyError, TypeError):
             series = None
-        if series is None and (series := _admit(name, stuck_after)) is None:
+        if series is None and (series := _admit(self._key)) is None:
             return
         try:
             slot = series.idle.pop()
@@ -91,7 +108,7 @@ class span:
         if self._call is None:
             self._call = call
         else:  # this object is shared: tell its users apart by the frame that holds the `with`
-            fresh: dict[int, list[tuple[SeriesWriter, Words, float]]] = {}
+            fresh: dict[int, list[Call]] = {}
             if self._overlapping is None:
                 self._overlapping = fresh
             self._overlapping.setdefault(id(_getframe(1)), []).append(call)
@@ -106,7 +123,7 @@ class span:
             if error is not None:
                 _count_failure(series, error)
 
-    def _overlapped(self, frame: int) -> tuple[SeriesWriter, Words, float] | None:
+    def _overlapped(self, frame: int) -> Call | None:
         assert self._overlapping is not None
         calls = self._overlapping.pop(frame, None)
         if calls is None and self._call is None and self._overlapping:
@@ -122,12 +139,14 @@ class span:
         """Covers a coroutine or a generator from its first step to its last."""
         if not install():
             return function
-        name, stuck_after = self._name, self._stuck_after
-        harmless(process.current().series.get)("span", "", str(name), _REASONS)  # so that it shows at 0
+        if isinstance(function, (staticmethod, classmethod)):
+            return type(function)(self(function.__func__))  # type: ignore[return-value]
+        name, stuck_after = _parts(self._key)
+        harmless(process.current().series.get)("span", "", name, _REASONS)  # so that it shows at 0
 
-        def plain(*args: Any, **kwargs: Any) -> Any:
-            with span(name, stuck_after=stuck_after):
-                return function(*args, **kwargs)
+        def admit(_: None) -> _SpanSite | None:
+            series = _admit(self._key)
+            return _SpanSite(series) if series else None
 
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
             with span(name, stuck_after=stuck_after):
@@ -157,8 +176,8 @@ class span:
 
         flags = _code_flags(function)
         kinds = ((_COROUTINE, coroutine), (_GENERATOR, generator), (_ASYNC_GENERATOR, async_generator))
-        wrapper: Any = next((each for flag, each in kinds if flags & flag), plain)
-        return wraps(function)(wrapper)  # type: ignore[return-value]
+        wrapper: Any = next((wraps(function)(each) for flag, each in kinds if flags & flag), None)
+        return wrapper or wrap(function, {}, admit, NO_HOOKS, arity=None)  # type: ignore[return-value]
 
 
 def _code_flags(function: Any) -> int:

@@ -5,13 +5,13 @@ It is generated from one template, because a fixed signature and inlined account
 
 from __future__ import annotations
 
-from bisect import bisect_left
 from functools import cache, update_wrapper
 from sys import _getframe
 from time import monotonic
 from types import CodeType, FunctionType
+from weakref import WeakSet
 
-from trtmon.channel.layout import COARSE_BOUNDS, FINE_BOUNDS, Series
+from trtmon.channel.layout import Series
 from trtmon.channel.series import SeriesWriter
 from trtmon.worker import process
 from trtmon.worker.guard import WRAPPER_FILE, absorb, describe, harmless, hide_frame, is_ours, place
@@ -26,14 +26,17 @@ if TYPE_CHECKING:
 
 _TEMPLATE = f"""
 def {{name}}({{parameters}}):
-    site = find({{key}}) or admit({{subject}}) or BYPASS
-    if site is BYPASS:
-        return function({{arguments}})
-    idle = site.idle
+    site = latest
+    subject = site.subject
+    if subject() is not {{subject}}:
+        site = find(id({{subject}})) or admit({{subject}}) or BYPASS
+        if site is BYPASS:
+            return function({{arguments}})
+    series = site.series
     try:
-        slot = idle.pop()
+        slot = series.idle.pop()
     except IndexError:
-        slot = site.series.new_slot()
+        slot = series.new_slot()
     slot[0] = start = monotonic()
     {{before}}
     try:
@@ -43,18 +46,16 @@ def {{name}}({{parameters}}):
         {{undo}}
         hide_frame(error)
         raise
-    # SeriesWriter.finish, inlined.
     end = monotonic()
     took = end - start
-    if took <= {min(COARSE_BOUNDS[0], FINE_BOUNDS[0])}:
-        bucket = {Series.BUCKETS}
+    if took <= series.quick:  # the first branch of SeriesWriter.finish
+        words = series.words
+        series.quickest = words[{Series.BUCKETS}] = series.quickest + 1.0
+        series.seconds = words[{Series.SECONDS}] = series.seconds + took
+        slot[0] = -end
+        series.idle.append(slot)
     else:
-        bucket = {Series.BUCKETS} + bisect_left(site.series.bounds, took)
-    words = site.words
-    slot[0] = -end
-    words[{Series.SECONDS}] += took
-    words[bucket] += 1.0
-    idle.append(slot)
+        series.finish(slot, start, end)
     {{after}}
     return result
 """
@@ -64,10 +65,12 @@ _VARIADIC = 0x04 | 0x08  # CO_VARARGS and CO_VARKEYWORDS
 class Site:
     """Where the calls of one method on one object are counted."""
 
-    def __init__(self, series: SeriesWriter) -> None:
+    def __init__(self, series: SeriesWriter, subject: Callable[[], object]) -> None:
         self.series = series
-        self.idle = series.idle
-        self.words = series.words
+        self.subject = subject  # a weak reference; a wrapper checks its latest site by this, to skip `id`
+
+    def retire(self) -> None:
+        self.subject = object  # which gives something that is no call's subject
 
     @harmless
     def raised(self, error: BaseException, slot: Words, start: float) -> None:
@@ -82,10 +85,11 @@ class Site:
 
 
 BYPASS = Site.__new__(Site)  # in place of a site: call through without counting
+BYPASS.retire()
 
 
 class Hooks:
-    """Statements for the template. They see `site`, `result` and `self`, and arguments as `a1`, `a2`...
+    """Statements for the template. They see `site`, `series`, `result` and `self`, and arguments as `a1`, `a2`...
 
     `undo` runs in place of `after` when the call raises. An error in a hook never reaches the caller.
     """
@@ -119,30 +123,46 @@ def _guarded(statement: str, depth: int) -> str:
 
 
 @cache
-def _compile(name: str, hooks: Hooks, arity: int | None, exact: bool) -> CodeType:
-    names = [f"a{n}" for n in range(1, (arity or 0) + 1)]
+def _compile(name: str, hooks: Hooks, arity: int | None, fixed: int | None) -> CodeType:
+    """`fixed` is the number of parameters, `self` included, or None for a wrapper that takes anything."""
     before = hooks.before
-    if arity is None:
+    if fixed is not None:
+        parameters = arguments = ", ".join(["self", *(f"a{n}" for n in range(1, fixed))][:fixed])
+    elif arity is None:
         parameters = arguments = "*args, **kwargs"
-    elif exact:
-        parameters = arguments = ", ".join(["self", *names])
     else:
         parameters, arguments = "self, /, *args, **kwargs", "self, *args, **kwargs"
+        names = [f"a{n}" for n in range(1, arity + 1)]
         if any(each in hooks.before + hooks.after for each in names):
             before = f"{', '.join(names)}, = positional(args, kwargs)\n{before}"
     source = _TEMPLATE.format(
         name=name,
         parameters=parameters,
         arguments=arguments,
-        key="None" if arity is None else "id(self)",
-        subject="" if arity is None else "self",
+        subject="None" if arity is None else "self",
         before=_guarded(before, 1),
         undo=_guarded(hooks.undo, 2),
         after=_guarded(hooks.after, 1),
     )
-    return next(
-        each for each in compile(source, WRAPPER_FILE, "exec").co_consts if isinstance(each, CodeType)
-    )
+    module = compile(source, WRAPPER_FILE, "exec")
+    return next(each for each in module.co_consts if isinstance(each, CodeType))
+
+
+def _code_for(function: object, name: str, hooks: Hooks, arity: int | None) -> CodeType:
+    """Always a new object, since the interpreter specialises code for one set of globals."""
+    own = function.__code__ if isinstance(function, FunctionType) else None
+    # A signature that TensorRT's arguments do not fit has to fail inside the wrapper, to be counted.
+    if (
+        not own
+        or own.co_kwonlyargcount
+        or own.co_flags & _VARIADIC
+        or arity not in (None, own.co_argcount - 1)
+    ):
+        return _compile(name, hooks, arity, None).replace()
+    code, count = _compile(name, hooks, arity, own.co_argcount), own.co_argcount
+    # The user's parameter names, for calls by keyword; and local names that cannot clash with those.
+    names = own.co_varnames[:count] + tuple(f".{each}" for each in code.co_varnames[count:])
+    return code.replace(co_varnames=names, co_posonlyargcount=own.co_posonlyargcount)
 
 
 def _parameter_names(function: Any, arity: int) -> list[str | None]:
@@ -155,60 +175,64 @@ def _parameter_names(function: Any, arity: int) -> list[str | None]:
 
 def wrap(
     function: Callable[..., Any],
-    sites: Mapping[Any, Site],
-    admit: Callable[..., Site | None],
+    sites: Mapping[int, Site],
+    admit: Callable[[Any], Site | None],
     hooks: Hooks,
     *,
     arity: int | None,
     name: str = "counted",
 ) -> FunctionType:
-    """A function that behaves as `function` does, and counts its calls.
+    """A function that behaves as `function` does, and counts each call at `sites[id(subject)]`.
 
-    For a method, `arity` is the number of arguments after `self` that TensorRT passes. Its site is then
-    `sites[id(self)]`, or else `admit(self)`. For any other function, they are `sites[None]` and `admit()`.
+    Where that has no entry, `admit(subject)` gives the site. For a method, the subject is `self`, and `arity`
+    is the number of further arguments that TensorRT passes. Otherwise both are None.
     `name` is what its frames are called. It must differ from the method's: pybind11 takes a call made from a
     frame of the method's own name for recursion, and drops it.
     """
-    own = function.__code__ if isinstance(function, FunctionType) else None
-    # A signature that TensorRT's arguments do not fit has to fail inside the wrapper, to be counted.
-    exact = bool(
-        own and own.co_argcount - 1 == arity and not (own.co_kwonlyargcount or own.co_flags & _VARIADIC)
-    )
-    code = _compile(name, hooks, arity, exact)
-    if own and exact:  # the user's parameter names, for calls by keyword
-        count = own.co_argcount
-        locals_ = tuple(f".{each}" for each in code.co_varnames[count:])
-        code = code.replace(
-            co_varnames=own.co_varnames[:count] + locals_, co_posonlyargcount=own.co_posonlyargcount
-        )
-    else:
-        code = code.replace()  # a copy, since the interpreter specialises code for one set of globals
     names = _parameter_names(function, arity or 0)
 
     def positional(args: tuple[Any, ...], kwargs: dict[str | None, Any]) -> list[Any]:
         return [args[n] if n < len(args) else kwargs.get(each, 0) for n, each in enumerate(names)]
 
-    namespace = {
-        "__builtins__": {each.__name__: each for each in (id, BaseException, Exception, IndexError)},
-        **{each.__name__: each for each in (monotonic, bisect_left, absorb, hide_frame, positional)},
+    @harmless
+    def admit_as_latest(subject: object) -> Site:
+        site = namespace["latest"] = admit(subject) or BYPASS
+        return site
+
+    namespace: dict[str, Any] = {
+        "__builtins__": {
+            each.__name__: each for each in (id, int, type, BaseException, Exception, IndexError)
+        },
+        **{each.__name__: each for each in (monotonic, absorb, hide_frame, positional)},
         "BYPASS": BYPASS,
+        "latest": BYPASS,
         "function": function,
         "find": sites.get,
-        "admit": harmless(admit),
+        "admit": admit_as_latest,
     }
+    code = _code_for(function, name, hooks, arity)
     wrapper = FunctionType(
-        code, namespace, argdefs=getattr(function, "__defaults__", None) if exact else None
+        code, namespace, argdefs=None if code.co_flags & _VARIADIC else function.__defaults__
     )
     update_wrapper(wrapper, function)
     return wrapper
 
 
-class _JudgedSite(Site):
-    judge: Callable[[Any], str | None]
+_function_sites: WeakSet[Site] = WeakSet()
+process.on_renewal.append(lambda: [site.retire() for site in _function_sites])
 
 
-_UNJUDGED = Hooks()
-_JUDGED = Hooks(after="if reason := site.judge(result): site.series.fail(reason)")
+class FunctionSite(Site):
+    """The one site of a function whose calls all count alike."""
+
+    def __init__(self, series: SeriesWriter, judge: Callable[[Any], str | None] | None = None) -> None:
+        super().__init__(series, type(None))
+        self.judge = judge
+        _function_sites.add(self)
+
+
+NO_HOOKS = Hooks()
+_JUDGED = Hooks(after="if reason := site.judge(result): series.fail(reason)")
 
 
 def counted(
@@ -224,13 +248,8 @@ def counted(
 
     `judge(result)` returns one of `reasons` if the result means failure, else None.
     """
-    sites: dict[None, Site] = {}
-    process.on_renewal.append(sites.clear)
 
-    def admit() -> Site:
-        site = _JudgedSite(process.working_series(family, owner, method, reasons))
-        if judge:
-            site.judge = judge
-        return sites.setdefault(None, site)
+    def admit(_: None) -> Site:
+        return FunctionSite(process.working_series(family, owner, method, reasons), judge)
 
-    return wrap(function, sites, admit, _JUDGED if judge else _UNJUDGED, arity=None)
+    return wrap(function, {}, admit, _JUDGED if judge else NO_HOOKS, arity=None)

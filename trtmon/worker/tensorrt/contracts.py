@@ -33,14 +33,35 @@ def _hooks(succeeded: str = "True", *, before: str = "", undo: str = "") -> Hook
     return Hooks(before=before, undo=undo, after=f"if ({succeeded}) and site.probing: site.witness()")
 
 
+# These two run for nearly every block, so an ordinary one is entered and taken off without a call.
+_ALLOCATED = f"""\
+ledger = site.ledger
+blocks = ledger.blocks
+if type(result) is int and 0 < result < {ADDRESS_LIMIT} and not (a2 and result % a2) and result not in blocks:
+    totals = ledger.totals
+    totals.bytes = live = totals.bytes + a1
+    totals.blocks = count = totals.blocks + 1
+    blocks[result] = a1
+    if live > totals.peak_bytes or count > totals.peak_blocks: totals.add(0, 0)
+    if site.probing: site.witness()
+elif site.allocated(result, a1, a2) and site.probing: site.witness()"""
+# The block comes off before the user's free runs, since another thread may then be handed its address.
+_FREEING = """\
+size = None
+ledger = site.ledger
+if (size := ledger.blocks.pop(a1, None)) is None:
+    size = site.freeing_unknown(a1)
+else:
+    totals = ledger.totals
+    totals.bytes -= size
+    totals.blocks -= 1
+    ledger.freed.append(a1)"""
+
 HOOKS = {
     "plain": _hooks(),
-    "allocate": _hooks("site.ledger.put(result, a1, a2) or site.allocated(result, a1, a2)"),
-    # The block comes off before the user's free runs, since another thread may then be handed its address.
+    "allocate": Hooks(after=_ALLOCATED),
     "deallocate": _hooks(
-        "result is True or site.freed(result, a1, size)",
-        before="size = None\nif (size := site.ledger.take(a1)) is None: size = site.freeing_unknown(a1)",
-        undo="site.put_back(a1, size)",
+        "result is True or site.freed(result, a1, size)", before=_FREEING, undo="site.put_back(a1, size)"
     ),
     "reallocate": _hooks(
         "site.reallocated(result, a1, a2, a3)", before="site.reallocating(a1)", undo="site.stop_moving(a1)"
@@ -69,7 +90,7 @@ class CallbackSite(Site):
     """Its methods that judge a result return whether the call succeeded."""
 
     def __init__(self, series: SeriesWriter, owner: Owner, method: str) -> None:
-        super().__init__(series)
+        super().__init__(series, owner.subject)
         self.owner = owner
         self.method = method
         self.ledger = owner.ledger
@@ -106,7 +127,7 @@ class CallbackSite(Site):
         return False
 
     def allocated(self, result: Any, size: Any, alignment: Any) -> bool:
-        if (address := self._usable(result, size, alignment)) and not self.ledger.put(address, size):
+        if (address := self._usable(result, size, alignment)) and not self.ledger.put(address, index(size)):
             self._violation(events.DUPLICATE_ADDRESS)
         return bool(address) or (address == 0 and not size)
 

@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 _EXECUTE = Hooks(
     before="used = ()\nif site.to_review: site.review()\n"
     "if site.borrower.allocators: used = site.borrower.enqueuing()",
-    after="if used: site.borrower.enqueued(used)\nif not result: site.series.fail('false')",
+    after="if used: site.borrower.enqueued(used)\nif not result: series.fail('false')",
     undo="site.borrower.enqueued(used)",
 )
 _MAKE = Hooks(before="site.making((*args, *kwargs.values()))", after="site.made(result)")
@@ -34,7 +34,7 @@ def _reasons(method: str) -> tuple[str, ...]:
 
 class _EntrySite(Site):
     def __init__(self, series: SeriesWriter, borrower: Borrower) -> None:
-        super().__init__(series)
+        super().__init__(series, borrower.subject)
         self.borrower = borrower
         self.to_review: set[Owner] = to_review
 

@@ -60,30 +60,19 @@ class Ledger:
         old.add(-size, -blocks)
         new.add(size, blocks)
 
-    def put(self, address: int, size: int, alignment: int = 0) -> bool:
-        """Enter a block, if it is an ordinary new one. Else return False and change nothing."""
-        blocks = self.blocks
-        if type(address) is not int or not 0 < address < ADDRESS_LIMIT or address in blocks:
+    def put(self, address: int, size: int) -> bool:
+        """Enter a block. Returns False, and changes nothing, if its address is taken."""
+        if address in self.blocks:
             return False
-        if alignment and address % alignment:
-            return False
-        totals = self.totals
-        totals.bytes = live = totals.bytes + size  # Totals.add, inlined
-        blocks[address] = size
-        totals.blocks = count = totals.blocks + 1
-        if live > totals.peak_bytes:
-            totals.peak_bytes = live
-        if count > totals.peak_blocks:
-            totals.peak_blocks = count
+        self.blocks[address] = size
+        self.totals.add(size, 1)
         return True
 
     def take(self, address: int) -> int | None:
         """Take a block off, and return its size; None if there is no such block."""
         size = self.blocks.pop(address, None)
         if size is not None:
-            totals = self.totals
-            totals.bytes -= size
-            totals.blocks -= 1
+            self.totals.add(-size, -1)
             self.freed.append(address)
         return size
 

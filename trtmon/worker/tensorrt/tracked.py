@@ -36,7 +36,8 @@ class Tracked:
 
     def forget_sites(self) -> None:
         sites, self.sites = self.sites, []
-        for table, _ in sites:
+        for table, site in sites:
+            site.retire()
             table.pop(self.key, None)
 
     def rename(self, name: str) -> None:
