@@ -6,6 +6,7 @@ import errno
 import os
 
 MAX_BYTES = 256 << 20
+USUAL_SEGMENT_BYTES = 128 << 10
 _AMPLE_BYTES = 4 << 30  # a filesystem with this much free has room, however large it is
 
 

@@ -11,6 +11,7 @@ import typer
 from trtmon import __version__
 from trtmon.cli.check import check
 from trtmon.cli.demo import demo
+from trtmon.cli.doctor import doctor
 from trtmon.cli.status import status, top
 
 app = typer.Typer(
@@ -56,4 +57,5 @@ _list("probe", "Exit 1 if the daemon says that a gate fails.")
 app.command(context_settings={"allow_interspersed_args": False})(check)
 app.command()(top)
 app.command()(status)
+app.command()(doctor)
 app.command()(demo)

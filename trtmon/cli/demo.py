@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trtmon.channel.directory import check_room, ensure_directory
+from trtmon.channel.directory import USUAL_SEGMENT_BYTES, check_room, ensure_directory
 from trtmon.cli.options import Listen, parse_listen, refuse
 from trtmon.daemon.address import DEFAULT_LISTEN, Address
 from trtmon.demo.stories import SETTINGS, STORIES
@@ -19,8 +19,6 @@ from trtmon.worker import settings
 
 if TYPE_CHECKING:
     from trtmon.demo.cast import Process
-
-_SEGMENT_BYTES = 128 << 10
 
 
 def demo(
@@ -60,7 +58,7 @@ def _usable(directory: str) -> str:
     path = os.path.abspath(directory)
     try:
         ensure_directory(path)
-        check_room(path, len(STORIES) * _SEGMENT_BYTES)
+        check_room(path, len(STORIES) * USUAL_SEGMENT_BYTES)
     except OSError as error:
         refuse("demo", f"cannot publish in {path!r}: {error.strerror}; choose another --dir", 1)
     if not os.path.isdir(path) or not os.access(path, os.W_OK | os.X_OK):

@@ -7,6 +7,7 @@ from typing import Annotated, NoReturn
 
 import typer
 
+from trtmon.channel.units import parse_duration
 from trtmon.daemon.address import Address
 
 Listen = Annotated[str, typer.Option(metavar="ADDR", envvar="TRTMON_LISTEN", help="The daemon's address.")]
@@ -22,3 +23,13 @@ def parse_listen(command: str, listen: str) -> Address:
         return Address.parse(listen)
     except ValueError as error:
         refuse(command, f"--listen: {error}")
+
+
+def parse_seconds(command: str, option: str, text: str) -> float:
+    try:
+        seconds = parse_duration(text)
+    except ValueError as error:
+        refuse(command, f"{option}: {error}")
+    if not 0.1 <= seconds <= 86400:
+        refuse(command, f"{option}: {text!r} is out of range: give from 100ms to 1d")
+    return seconds

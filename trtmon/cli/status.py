@@ -10,8 +10,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from trtmon.channel.units import parse_duration
-from trtmon.cli.options import Listen, parse_listen, refuse
+from trtmon.cli.options import Listen, parse_listen, parse_seconds, refuse
 from trtmon.daemon.address import DEFAULT_LISTEN, Address
 
 if TYPE_CHECKING:
@@ -21,8 +20,7 @@ if TYPE_CHECKING:
     from trtmon.daemon.status import Status
 
 Workload = Annotated[str | None, typer.Option(metavar="NAME", help="Show only this workload.")]
-_QUICKEST = 0.1
-_PATIENCE = 5.0  # after which `top` says that its figures are old, by dropping them
+_PATIENCE = 5.0  # then `top` drops its figures, so that old ones never pass for new
 
 
 def status(
@@ -63,10 +61,7 @@ def top(
     from trtmon.cli.terminal import Terminal
 
     address = parse_listen("top", listen).for_clients()
-    try:
-        pause = min(max(parse_duration(every), _QUICKEST), 86400)
-    except ValueError as error:
-        refuse("top", f"--every: {error}")
+    pause = parse_seconds("top", "--every", every)
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the screen is restored
     terminal = Terminal()
     is_live = terminal.console.is_interactive

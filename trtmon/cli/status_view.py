@@ -14,7 +14,8 @@ from trtmon.daemon.problems import Problem, failures_of, problems, urgency
 from trtmon.daemon.status import CallStatus, Status, WorkerStatus
 
 _BAD = "red"
-_LEAST_TABLE = 4  # lines: a gap, headings, a row, and how many more there are
+_ROOMY = 36  # lines, from which a screen can spare some between tables
+_MOST_IN_FLIGHT = 8
 
 Table = tuple[Sequence[str], list[Row]]
 
@@ -29,38 +30,33 @@ def render(status: Status, terminal: Terminal, height: int | None = None) -> lis
         )
     memory = [rows.memory_rows(worker) for worker in workers]
     spark = min(max(terminal.console.width - 70, 10), 32)
-    every = (
+    tables = (
         _workers(status, workers, memory, terminal, spark),
         _in_flight(workers),
         _memory(workers, memory, terminal, spark),
         _calls(status, workers),
     )
-    tables = [table for table in every if table[1]]
     if height is None:
         lines += _problems(found, terminal, None)
-        return lines + [line for table in tables for line in (Text(), *terminal.table(*table))]
-    lines += _problems(found, terminal, height * 5 // 9)
-    needs = [2 + len(table_rows) for _, table_rows in tables]
-    for (headings, table_rows), room in zip(tables, _share(height - len(lines), needs), strict=False):
-        shown = table_rows if room == 2 + len(table_rows) else table_rows[: room - 3]
-        lines += [Text(), *terminal.table(headings, shown), *_more(len(table_rows) - len(shown), terminal)]
+        return lines + [line for table in tables if table[1] for line in (Text(), *terminal.table(*table))]
+    lines += _problems(found, terminal, height * 5 // 12)
+    if workers:
+        lines += _fitted(tables, terminal, height - len(lines), [Text()] if height >= _ROOMY else [])
     return lines[:height]
 
 
-def _share(room: int, needs: list[int]) -> list[int]:
-    """Lines for as many of the tables as fit, in order. The workers' table gets two for each of the others'."""
-    given: list[int] = []
-    for need in needs:
-        if min(need, _LEAST_TABLE) > room - sum(given):
-            break
-        given.append(min(need, _LEAST_TABLE))
-    while sum(given) < room and (short := [n for n, lines in enumerate(given) if lines < needs[n]]):
-        given[min(short, key=lambda n: given[n] * (2 if n else 1))] += 1
-    return given
-
-
-def _more(count: int, terminal: Terminal) -> list[Text]:
-    return [terminal.line(f"and {count:,} more, which `trtmon status` lists", "dim")] if count else []
+def _fitted(tables: Sequence[Table], terminal: Terminal, room: int, gap: list[Text]) -> Iterator[Text]:
+    needs = [max(len(table_rows), 1) for _, table_rows in tables]
+    needs[1] = min(needs[0], _MOST_IN_FLIGHT)  # calls come and go, and the tables below must not jump
+    room -= len(tables) * (1 + len(gap))
+    given = [1] * len(tables)
+    while sum(given) < room and (short := [n for n, count in enumerate(given) if count < needs[n]]):
+        given[min(short, key=lambda n: given[n] * (2 if n else 1))] += 1  # workers get a double share
+    for ((title, *headings), table_rows), count in zip(tables, given, strict=True):
+        title += f" {count} of {len(table_rows):,}" if count < len(table_rows) else ""
+        yield from gap
+        yield from terminal.table([title, *headings], table_rows[:count])
+        yield from [Text()] * (count - len(table_rows))
 
 
 def _headline(status: Status, found: list[Problem], terminal: Terminal) -> Text:
@@ -76,8 +72,8 @@ def _headline(status: Status, found: list[Problem], terminal: Terminal) -> Text:
 
 def _problems(found: list[Problem], terminal: Terminal, room: int | None) -> list[Text]:
     """With little room, each gets one line, and as many as can then get their full text."""
-    shown = found if room is None or len(found) * 2 <= room else found[: max(room - 5, 1)]
-    lines = [Text()] if found else []
+    shown = found if room is None or len(found) + 3 <= room else found[: max(room - 4, 1)]
+    lines = [Text()] if found and room is None else []
     for n, problem in enumerate(shown):
         title = " ".join(filter(None, ("FAIL" if problem.is_gate else "WARN", problem.title, problem.who)))
         style = "bold red" if problem.is_gate else "bold yellow"
@@ -89,7 +85,9 @@ def _problems(found: list[Problem], terminal: Terminal, room: int | None) -> lis
             full = [terminal.line(f"{title}: {problem.what}")]
             full[0].stylize(style, 0, len(title))
         lines += full
-    return lines + _more(len(found) - len(shown), terminal)
+    if hidden := len(found) - len(shown):
+        lines.append(terminal.line(f"and {hidden:,} more, which `trtmon status` lists", "bold red"))
+    return lines
 
 
 def _workers(
@@ -107,15 +105,15 @@ def _workers(
         held = (
             (main.used, main.source, terminal.sparkline(main.history, spark)) if main else (UNKNOWN, "", "")
         )
-        up = age(max(round(status["daemon"]["sampled_at"] - worker["started_at"]), 1))
+        up = rows.uptime(worker, status["daemon"]["sampled_at"])
         return Row((rows.worker_name(worker), gates, up, *held), _BAD if failing else "")
 
-    return ("WORKER", "GATES", ">UP", ">MEMORY", "SOURCE", ">TREND"), list(map(row, workers, memory))
+    return ("WORKERS", "GATES", ">UP", ">MEMORY", "SOURCE", ">TREND"), list(map(row, workers, memory))
 
 
 def _in_flight(workers: list[WorkerStatus]) -> Table:
     def row(worker: WorkerStatus, call: CallStatus) -> Row:
-        stuck = (call["owner"], call["method"]) in rows.blamed(worker, "stuck_call")
+        stuck = rows.is_stuck(worker, call)
         cells = (
             rows.worker_name(worker),
             rows.call_name(call),
@@ -133,7 +131,7 @@ def _memory(
     def each() -> Iterator[tuple[int, Row]]:
         shown = set()
         for worker, sources in zip(workers, memory, strict=True):
-            several = len({row.gpu for row in sources if row.gpu}) > 1
+            several = rows.has_several_gpus(sources)
             for row in sources:
                 name, source = rows.worker_name(worker), row.source
                 if shared := source in rows.MACHINE_WIDE and bool(row.history):

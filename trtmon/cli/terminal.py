@@ -52,7 +52,9 @@ class Terminal:
 
     def sparkline(self, history: Sequence[float | None], width: int) -> str:
         top = len(self._bars) - 1
-        return "".join(UNKNOWN if h is None else self._bars[round(h * top)] for h in heights(history, width))
+        return "".join(
+            UNKNOWN if h is None else self._bars[int(h * top + 0.01)] for h in heights(history, width)
+        )
 
     def table(self, headings: Sequence[str], rows: Iterable[Row]) -> list[Text]:
         """A heading that starts with `>` is of figures, which go to the right and are never shortened.

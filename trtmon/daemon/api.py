@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import gzip
+import zlib
 from collections import defaultdict
 from collections.abc import Awaitable, Callable
 
@@ -19,6 +19,7 @@ from trtmon.daemon.exposition import content_type_for
 from trtmon.daemon.logs import LineQueue
 from trtmon.daemon.metrics import Metrics
 from trtmon.daemon.monitor import Monitor
+from trtmon.daemon.page import Page
 from trtmon.daemon.report import status_of
 from trtmon.daemon.status import Status
 from trtmon.gates.operational import GATES
@@ -48,6 +49,7 @@ class Api:
         self._building: defaultdict[str, anyio.Lock] = defaultdict(anyio.Lock)
         self.app = Starlette(
             routes=[
+                Route("/", Page(monitor).answer),
                 Route("/metrics", self._scrape),
                 Route("/-/healthy", self._healthy),
                 Route("/-/ready", self._ready),
@@ -63,14 +65,14 @@ class Api:
         return await status_of(self._monitor, self._lines.dropped)
 
     async def _shared(
-        self, request: Request, content_type: str, build: Callable[[], Awaitable[bytes]]
+        self, request: Request, content_type: str, build: Callable[[], Awaitable[list[bytes]]]
     ) -> Response:
         """Build a large answer once a sample, however many clients ask for it."""
         path, zipped = request.scope["path"], gzip_accepted(request.headers.get("accept-encoding", ""))
         async with self._building[path]:
             if (body := self._bodies.get((path, content_type, zipped))) is None:
-                body = await build()
-                body = gzip.compress(body, compresslevel=1, mtime=0) if zipped else body
+                parts = await build()
+                body = _gzip(parts) if zipped else b"".join(parts)
                 self._bodies[path, content_type, zipped] = body
         headers = {
             "Content-Type": content_type,
@@ -82,14 +84,14 @@ class Api:
     async def _scrape(self, request: Request) -> Response:
         content_type = content_type_for(request.headers.get("accept", ""))
 
-        async def build() -> bytes:
+        async def build() -> list[bytes]:
             return self._metrics.render(content_type)
 
         return await self._shared(request, content_type, build)
 
     async def _status(self, request: Request) -> Response:
-        async def build() -> bytes:
-            return to_json(await self.status(), inf_nan_mode="null")
+        async def build() -> list[bytes]:
+            return [to_json(await self.status(), inf_nan_mode="null")]
 
         return await self._shared(request, "application/json", build)
 
@@ -119,6 +121,11 @@ class Api:
             503 if failing >= needed else 200,
             f"{failing} of {len(workers)} workers fail {' or '.join(gates)}",
         )
+
+
+def _gzip(parts: list[bytes]) -> bytes:
+    packer = zlib.compressobj(level=1, wbits=16 + zlib.MAX_WBITS)
+    return b"".join([*filter(None, map(packer.compress, parts)), packer.flush()])
 
 
 def _verdict(code: int, message: str) -> Response:

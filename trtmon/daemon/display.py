@@ -64,7 +64,8 @@ def heights(history: Sequence[float | None], width: int) -> list[float | None]:
     known = [value for value in means if value is not None]
     low, high = min(known, default=0.0), max(known, default=0.0)
     span = max(high - low, high * _LEAST_RANGE) or 1.0
-    return [None if value is None else (value - low) / span for value in means]
+    bottom = max((low + high - span) / 2, 0.0)  # a level figure is drawn half-way up, unless it is 0
+    return [None if value is None else min(max((value - bottom) / span, 0.0), 1.0) for value in means]
 
 
 def _short(number: float) -> str:

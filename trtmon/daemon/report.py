@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections import Counter
+from collections.abc import Iterable
 from itertools import islice
 
 from anyio.lowlevel import checkpoint
@@ -21,13 +22,20 @@ _MAX_REJECTED = 100
 _WORKERS_PER_TURN = 32
 
 
-async def status_of(monitor: Monitor, dropped_log_lines: int) -> shape.Status:
-    """Lets samples and scrapes go first now and then, so workers may come from neighbouring samples."""
+async def status_of(
+    monitor: Monitor, dropped_log_lines: int, only: Iterable[Watched] | None = None
+) -> shape.Status:
+    """Lets samples and scrapes go first now and then, so workers may come from neighbouring samples.
+
+    `only` bounds the work: it leaves out the other workers, and the workloads' gates and matrices.
+    """
     workloads = _workloads(monitor)
+    reviews = {name: each.review for name, each in monitor.workloads.items()} if only is None else {}
+    chosen = monitor.workers.values() if only is None else only
     workers = []
     summed: dict[Key, Recent] = {}
     verdicts: dict[GateResult, shape.Verdict] = {}
-    for n, worker in enumerate(sorted(monitor.workers.values(), key=lambda w: (w.workload, w.slot)), 1):
+    for n, worker in enumerate(sorted(chosen, key=lambda w: (w.workload, w.slot)), 1):
         calls = recent_calls(worker, monitor.now)
         for recent in calls:
             key: Key = (
@@ -43,6 +51,9 @@ async def status_of(monitor: Monitor, dropped_log_lines: int) -> shape.Status:
             await checkpoint()
     for key, recent in summed.items():
         workloads[key[0]]["calls"].append(with_quantiles(recent))
+    for name, review in reviews.items():
+        workloads[name]["gates"], workloads[name]["matrix"] = to_json(review.gates), to_json(review.matrix)
+        await checkpoint()
     rejected = monitor.intake.rejected.values()
     return shape.Status(
         daemon=shape.DaemonStatus(
@@ -94,8 +105,6 @@ def _workloads(monitor: Monitor) -> dict[str, shape.WorkloadStatus]:
         status = workloads[name]
         status["stale"] = workload.stale
         status["live"] = len(workload.workers) - status["stale"]
-        status["gates"] = to_json(workload.review.gates)
-        status["matrix"] = to_json(workload.review.matrix)
     return workloads
 
 

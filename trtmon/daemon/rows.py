@@ -16,6 +16,7 @@ _SOURCES = (
     *("device", "process", "torch", "torch_graphs", "pool", "graph", "tensorrt", "allocators", ""),
     *("unattributed", "host", "container", "system"),
 )
+_FACTS = {"pid": "PID", "python": "Python", "tensorrt": "TensorRT", "driver": "CUDA driver"}
 _FAMILIES = ("span", "tensorrt", "cuda", "")
 
 
@@ -57,6 +58,21 @@ def blamed(worker: WorkerStatus, *gates: str) -> set[tuple[str, str]]:
     return {(blocker["owner"], blocker["subject"]) for gate in failing for blocker in gate["blockers"]}
 
 
+def is_stuck(worker: WorkerStatus, call: CallStatus) -> bool:
+    return (call["owner"], call["method"]) in blamed(worker, "stuck_call")
+
+
+def uptime(worker: WorkerStatus, now: float) -> str:
+    return display.age(max(round(now - worker["started_at"]), 1))
+
+
+def facts(worker: WorkerStatus) -> str:
+    notes = worker["notes"]
+    known = [f"{label} {notes[key]}" for key, label in _FACTS.items() if notes.get(key)]
+    gpus = [name for key, name in notes.items() if key.startswith("gpu:")]
+    return ", ".join([*known, *dict.fromkeys(gpus)])
+
+
 def gate_tally(worker: WorkerStatus) -> str:
     """For a worker with no failing gate."""
     states = [gate["state"] for gate in worker["gates"]]
@@ -75,6 +91,10 @@ def memory_rows(worker: WorkerStatus) -> list[MemoryRow]:
         if each["status"] == "error" and each["source"] not in known
     ]
     return sorted(rows, key=lambda row: (_rank(_SOURCES, row.source), row.source, row.gpu))
+
+
+def has_several_gpus(rows: Iterable[MemoryRow]) -> bool:
+    return len({row.gpu for row in rows if row.gpu}) > 1
 
 
 def headline_memory(rows: Iterable[MemoryRow]) -> MemoryRow | None:
