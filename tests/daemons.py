@@ -60,15 +60,15 @@ class _Server:
         self.log_file = self.folder / "log"
         try:
             return self.start()
-        except BaseException:
-            self.__exit__()
+        except BaseException as failure:
+            self.__exit__(failure)
             raise
 
-    def __exit__(self, *_):
+    def __exit__(self, failure, *_):
         if self.process:
             self.stop(signal.SIGKILL)
-            if self.log_file.exists():
-                print(self.log_file.read_text()[-4000:])  # pytest shows it if the test fails
+            if failure:
+                print(self.log_file.read_text()[-4000:])
         self._folder.cleanup()
 
     def stop(self, how=signal.SIGTERM):

@@ -79,7 +79,7 @@ def picker(spans: Iterable[range], code: str = "d") -> struct.Struct:
 
 
 def _word_picker(words: Iterable[int]) -> struct.Struct:
-    return picker(range(word, word + 1) for word in sorted(words))
+    return picker(range(word, word + 1) for word in words)
 
 
 def records(data: bytes) -> Iterator[tuple[int, range, range]]:
@@ -111,18 +111,17 @@ def check_preamble(data: bytes) -> str:
     return bytes(worker_id).hex()
 
 
-def _key(kind: int, data: bytes, head: range, words: range) -> Key:
-    *names, padding = data[(head.start + 1) * WORD : head.stop * WORD].split(b"\0")
-    try:
-        key = tuple(sys.intern(name.decode()) for name in names)
-    except UnicodeDecodeError:
-        raise Rejected("malformed", f"a name at byte {head.start * WORD} is not UTF-8") from None
+@lru_cache(maxsize=512)
+def _key(kind: int, padded: bytes, words: int) -> Key:
+    """Raises ValueError, which the cache does not keep, so only short keys stay in it."""
+    *names, padding = padded.split(b"\0")
+    key = tuple(sys.intern(name.decode()) for name in names)
     strings, size = _SHAPES[kind]
     if kind == Kind.SERIES and 3 <= len(key) <= 3 + layout.MAX_REASONS:
         strings, size = 3 + len(set(key[3:])), layout.first_failure_word(key[0]) + len(key) - 3
-    too_long = any(len(name) > layout.MAX_NAME_BYTES for name in names)
-    if len(key) != strings or size not in (None, len(words)) or too_long or padding.strip(b"\xff"):
-        raise Rejected("malformed", f"the record at byte {head.start * WORD} has the wrong shape")
+    too_long = len(padding) >= WORD or any(len(name) > layout.MAX_NAME_BYTES for name in names)
+    if len(key) != strings or size not in (None, words) or too_long or padding.strip(b"\xff"):
+        raise ValueError
     return key
 
 
@@ -145,7 +144,11 @@ class Index:
             self.size = words.stop * WORD
             if kind not in _SHAPES:
                 continue
-            key = _key(kind, data, head, words)
+            try:
+                key = _key(kind, bytes(data[(head.start + 1) * WORD : head.stop * WORD]), len(words))
+            except ValueError as error:
+                flaw = "a name that is not UTF-8" if isinstance(error, UnicodeError) else "the wrong shape"
+                raise Rejected("malformed", f"the record at byte {head.start * WORD} has {flaw}") from None
             seen[kind] += 1
             if seen[kind] > MAX_RECORDS[kind]:
                 raise Rejected("too_large", f"it has over {MAX_RECORDS[kind]} records of kind {kind}")
@@ -179,6 +182,7 @@ class Index:
         self.pick_evidence = _word_picker(self.evidence.values())
         self.pick_notes = _word_picker(self.notes.values())
         self.pick_failures = picker(series.failures for series in self.series)
+        self.pick_counts = picker((range(s.buckets.start, s.failures.stop) for s in self.series), "s")
         self.pick_peaks = _word_picker(series.start + Series.PEAK for series in self.series)
         self.pick_untimed = _word_picker(series.start + Series.UNTIMED for series in self.series)
         blocks = sorted(
@@ -187,7 +191,7 @@ class Index:
         self.pick_slots = picker(span for span, _ in blocks)
         self.slot_series = array("H", (n for span, n in blocks for _ in span))  # whose each of those slots is
         self._pick_fixed = picker(fixed, "s")
-        self._fixed = b"".join(self._pick_fixed.unpack_from(data))
+        self._fixed = hash(b"".join(self._pick_fixed.unpack_from(data)))
         self._forbidden = int.from_bytes(forbidden, "little")
 
     def is_outgrown(self, data: bytes) -> bool:
@@ -197,7 +201,7 @@ class Index:
         """Reject a copy that is shorter, has other records, or holds a count that cannot be one."""
         if len(data) < self.size:
             raise Rejected("truncated", "it shrank while its worker was being watched")
-        if b"".join(self._pick_fixed.unpack_from(data)) != self._fixed:
+        if hash(b"".join(self._pick_fixed.unpack_from(data))) != self._fixed:
             raise Rejected("malformed", "it was rewritten while its worker was being watched")
         if int.from_bytes(data[WORD - 1 :: WORD].translate(_FLAWS), "little") & self._forbidden:
             raise Rejected("malformed", "a count or time in it is negative, huge or not a number")

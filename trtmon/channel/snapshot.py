@@ -7,12 +7,29 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from dataclasses import dataclass, field
-from functools import cached_property
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from trtmon.channel import events
 from trtmon.channel.index import Index, Key, SeriesIndex
 from trtmon.channel.layout import ENDINGS, OTHER, SEVERITIES, WORD, Header, Series, bounds_of, clock_offset
+
+if TYPE_CHECKING:
+    from functools import cached_property
+else:
+
+    class cached_property:
+        """Before Python 3.12, the standard one takes a lock, which costs more than most of these parts."""
+
+        def __init__(self, compute):
+            self._compute = compute
+            self.__doc__ = compute.__doc__
+
+        def __get__(self, snapshot, _=None):
+            if snapshot is None:
+                return self
+            value = snapshot.__dict__[self._compute.__name__] = self._compute(snapshot)
+            return value
+
 
 _OWN_CLOCK_OFFSET = clock_offset()
 
@@ -151,7 +168,7 @@ class Snapshot:
     def figures(self) -> Mapping[Key, float]:
         """Memory figures by (source, gpu_uuid, field). One that is unknown is absent."""
         values = self.index.pick_figures.unpack_from(self.data)
-        return {key: x for key, x in zip(self.index.figure_keys, values, strict=True) if 0 <= x < 2.0**64}
+        return {key: x for key, x in zip(self.index.figure_keys, values, strict=True) if 0.0 <= x < 2.0**64}
 
     @cached_property
     def ledgers(self) -> Mapping[Key, Ledger]:
@@ -171,9 +188,9 @@ class Snapshot:
     def in_flight(self) -> tuple[InFlight, ...]:
         index, words = self.index, self.words
         starts: dict[int, list[float]] = {}
-        for n, start in zip(index.slot_series, self._all_slots, strict=True):
-            if start > 0:
-                starts.setdefault(n, []).append(start)
+        for n, start in enumerate(self._all_slots):
+            if start > 0.0:
+                starts.setdefault(index.slot_series[n], []).append(start)
         untimed = index.pick_untimed.unpack_from(self.data)
         if any(untimed):
             starts = {n: [] for n, count in enumerate(untimed) if count >= 1} | starts

@@ -40,8 +40,8 @@ def series_of(key: Key) -> int:
 
 def has_used_last_resort(snapshot: Snapshot) -> bool:
     """Every segment has a series for what fits nowhere else. Until it is used, it would be noise."""
-    words = snapshot.words
-    return any(words[s.start + Series.PEAK] for s in snapshot.index.series[:1] if s.family == OTHER)
+    series = snapshot.index.series
+    return bool(series and series[0].family == OTHER and snapshot.words[series[0].start + Series.PEAK])
 
 
 def counter_words(index: Index, last_resort: bool) -> Iterator[tuple[Key, range]]:

@@ -5,6 +5,7 @@ The library takes about 9 microseconds a line, which would be nearly all of a sc
 
 from __future__ import annotations
 
+import sys
 from collections.abc import Callable, Iterable, Sequence
 from functools import cache, lru_cache
 from typing import Any, NamedTuple
@@ -22,10 +23,9 @@ _ENCODERS: dict[str, Callable[[Any], bytes]] = {
     TEXT: text.generate_latest,
     OPENMETRICS: openmetrics.generate_latest,
 }
-_POSITIONS = {name: position for position, name in enumerate(FAMILIES)}
 _EOF = b"# EOF\n"
 
-# No name can hold a NUL, so it is safe both as this stand-in and between a template's families.
+# Stands for the slot, so that workers share their lines. No name can hold a NUL.
 THIS_WORKER = "\0"
 
 
@@ -69,41 +69,52 @@ def _encode(line: Line) -> bytes:
 _encode_shared = lru_cache(maxsize=4096)(_encode)
 
 
-class Numbers(dict[float, bytes]):
-    """Values as text, for one scrape. Most of them repeat."""
-
-    def __missing__(self, value: float) -> bytes:
-        encoded = self[value] = floatToGoString(value).encode()  # type: ignore[no-untyped-call]
-        return encoded  # type: ignore[no-any-return]
+@lru_cache(maxsize=256)
+def _one_copy(text: bytes) -> bytes:
+    return text
 
 
 class Template:
     """Some series, in the order of the values that will fill them. A `None` skips its value."""
 
-    def __init__(self, lines: Iterable[Line | None], worker: int | None = None) -> None:
-        """`worker` is what THIS_WORKER stands for, so that workers can share their encoded lines."""
-        families: list[list[tuple[int, bytes]]] = [[] for _ in FAMILIES]
+    def __init__(self, lines: Iterable[Line | None], *, shared: bool = False) -> None:
+        """`shared` says that other templates have many of the same lines."""
+        found: dict[str, dict[int, bytes]] = {}
         for position, line in enumerate(lines):
             if line is not None:
-                encoded = _encode(line) if worker is None else _encode_shared(line)
-                families[_POSITIONS[line.family]].append((position, encoded))
-        self._order = [position for family in families for position, _ in family]
-        slot = str(worker).encode()
-        self._text = b"\0".join(
-            b"".join(line for _, line in family).replace(b"\0", slot) for family in families
-        )
-
-    def fill(self, values: Sequence[Any], numbers: Numbers) -> list[bytes]:
-        """Each family's lines."""
-        return (self._text % tuple([numbers[values[position]] for position in self._order])).split(b"\0")
+                found.setdefault(line.family, {})[position] = (_encode_shared if shared else _encode)(line)
+        self.order = [position for family in found.values() for position in family]
+        self.families = tuple(map(sys.intern, found))
+        self.sizes = tuple(map(len, found.values()))
+        self.texts = tuple(_one_copy(b"".join(family.values())) for family in found.values())
 
 
-def join(filled: Iterable[list[bytes]], content_type: str) -> bytes:
-    parts: list[bytes] = []
-    for header, lines in zip(_headers(content_type), zip(*filled, strict=True), strict=True):
-        if any(lines):
-            parts.append(header)
-            parts += lines
-    if content_type == OPENMETRICS:
-        parts.append(_EOF)
-    return b"".join(parts)
+class _Numbers(dict[float, bytes]):
+    def __missing__(self, value: float) -> bytes:
+        encoded = self[value] = floatToGoString(value).encode()  # type: ignore[no-untyped-call]
+        return encoded  # type: ignore[no-any-return]
+
+
+class Exposition:
+    """One answer, while it is being put together."""
+
+    def __init__(self) -> None:
+        self._families: dict[str, list[bytes]] = {name: [] for name in FAMILIES}
+        self._numbers = _Numbers()  # most values repeat
+
+    def add(self, template: Template, values: Sequence[Any], worker: bytes = b"") -> None:
+        """`worker` is what THIS_WORKER stands for."""
+        numbers = tuple(map(self._numbers.__getitem__, map(values.__getitem__, template.order)))
+        families, end = self._families, 0
+        for family, size, lines in zip(template.families, template.sizes, template.texts, strict=True):
+            start, end = end, end + size
+            families[family].append(lines.replace(b"\0", worker) % numbers[start:end])
+
+    def parts(self, content_type: str) -> list[bytes]:
+        parts: list[bytes] = []
+        for header, lines in zip(_headers(content_type), self._families.values(), strict=True):
+            if lines:
+                parts += header, *lines
+        if content_type == OPENMETRICS:
+            parts.append(_EOF)
+        return parts

@@ -7,7 +7,7 @@ from operator import itemgetter
 
 from trtmon.channel.index import Key
 from trtmon.channel.layout import OTHER
-from trtmon.daemon.exposition import THIS_WORKER, Line, Numbers, Template
+from trtmon.daemon.exposition import THIS_WORKER, Exposition, Line, Template
 from trtmon.daemon.watched import VERSION_NOTES, Watched
 
 # These describe a whole GPU or machine, so they are exported once, whichever workers report them.
@@ -27,7 +27,7 @@ class WorkerGauges:
         self._graph: list[Key] = []
         self._constants: list[float] = []
 
-    def fill(self, worker: Watched, now: float, numbers: Numbers) -> list[bytes]:
+    def add_to(self, exposition: Exposition, worker: Watched, now: float) -> None:
         snapshot = worker.snapshot
         leaks = [leak for leak in worker.judge.leaks if leak.field == "used"]
         values = self._values(worker, now)
@@ -42,7 +42,7 @@ class WorkerGauges:
             self._lay_out(worker, leaking, unknown or [])
         values += [snapshot.figures[key] for key in self._graph]
         values += self._constants
-        return self._template.fill(values, numbers)
+        exposition.add(self._template, values, b"%d" % worker.slot)
 
     @staticmethod
     def _values(worker: Watched, now: float) -> list[float | None]:
@@ -101,7 +101,7 @@ class WorkerGauges:
         labelled = (
             line and Line(f"trtmon_{line[0]}", (worker.workload, THIS_WORKER, *line[1])) for line in lines
         )
-        self._template = Template(labelled, worker.slot)
+        self._template = Template(labelled, shared=True)
 
 
 def _figure_line(key: Key) -> tuple[str, Key] | None:

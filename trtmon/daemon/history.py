@@ -13,6 +13,10 @@ _MAX_TRACKS = 64
 _RATE_WINDOW = 10.0
 
 
+def _counts(snapshot: Snapshot) -> bytes:
+    return b"".join(snapshot.index.pick_counts.unpack_from(snapshot.data))
+
+
 class History:
     """Starts at a point each sample, and halves its resolution when full, until it covers `span`."""
 
@@ -23,14 +27,14 @@ class History:
         self._due = now
         self._length = 0
         self._tracks: dict[Key, array[float]] = {}
-        # Copies of the segment from 10 to 20 s ago, and from up to 10 s ago. Rates are differences.
-        self.earlier = self._later = (now, snapshot.data)
+        # Each series' buckets and failures 10 to 20 s ago, and up to 10 s ago. Rates are differences.
+        self.earlier = self._later = (now, _counts(snapshot))
         self.has_rates = False
 
     def add(self, snapshot: Snapshot, now: float) -> None:
         self.has_rates = self._length > 0
         if now - self._later[0] >= _RATE_WINDOW:
-            self.earlier, self._later = self._later, (now, snapshot.data)
+            self.earlier, self._later = self._later, (now, _counts(snapshot))
         if now >= self._due - self._slack:
             self._add_point(snapshot)
             self._due = max(self._due + self.step, now)

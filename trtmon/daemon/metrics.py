@@ -12,7 +12,7 @@ from prometheus_client.utils import floatToGoString
 from trtmon import __version__
 from trtmon.channel.index import Key
 from trtmon.channel.layout import bounds_of
-from trtmon.daemon.exposition import Line, Numbers, Template, join
+from trtmon.daemon.exposition import Exposition, Line, Template
 from trtmon.daemon.families import FAMILIES
 from trtmon.daemon.gauges import WorkerGauges
 from trtmon.daemon.intake import REASONS
@@ -45,19 +45,22 @@ class Metrics:
         self._workers: dict[str, WorkerGauges] = {}
         self._tables: dict[str | None, tuple[list[tuple[str, Key]], Template]] = {}
 
-    def render(self, content_type: str) -> bytes:
-        monitor, numbers = self._monitor, Numbers()
-        filled = list(self._fill_counters(numbers))
+    def render(self, content_type: str) -> list[bytes]:
+        """In parts, so that an answer which will be compressed is never held twice."""
+        monitor, exposition = self._monitor, Exposition()
+        self._add_counters(exposition)
         self._workers = {name: self._workers.get(name) or WorkerGauges() for name in monitor.workers}
         workers = list(zip(monitor.workers.values(), self._workers.values(), strict=True))
-        filled += [gauges.fill(worker, monitor.now, numbers) for worker, gauges in workers]
+        for worker, gauges in workers:
+            gauges.add_to(exposition, worker, monitor.now)
         tables: dict[str | None, Iterable[_Row]] = {None: (*_shared_rows(workers), *self._own_rows())}
         tables |= {name: _workload_rows(name, workload) for name, workload in monitor.workloads.items()}
         self._tables = {name: table for name, table in self._tables.items() if name in tables}
-        filled += [self._fill_table(name, list(rows), numbers) for name, rows in tables.items()]
-        return join(filled, content_type)
+        for name, rows in tables.items():
+            self._add_table(exposition, name, list(rows))
+        return exposition.parts(content_type)
 
-    def _fill_counters(self, numbers: Numbers) -> Iterator[list[bytes]]:
+    def _add_counters(self, exposition: Exposition) -> None:
         cells, totals = self._monitor.sum()
         if new := dict(islice(cells.items(), self._known, None)):
             self._known = len(cells)
@@ -71,13 +74,13 @@ class Metrics:
                     values += accumulate(totals[at.start + 1 : at.stop])
                     values += values[-1], values[-1]
                 values.append(totals[at.start])
-            yield template.fill(values, numbers)
+            exposition.add(template, values)
 
-    def _fill_table(self, name: str | None, rows: list[_Row], numbers: Numbers) -> list[bytes]:
+    def _add_table(self, exposition: Exposition, name: str | None, rows: list[_Row]) -> None:
         shape = [row[:2] for row in rows]
         if name not in self._tables or self._tables[name][0] != shape:
-            self._tables[name] = shape, Template(Line(*line) for line in shape)
-        return self._tables[name][1].fill([row[2] for row in rows], numbers)
+            self._tables[name] = shape, Template((Line(*line) for line in shape), shared=True)
+        exposition.add(self._tables[name][1], [row[2] for row in rows])
 
     def _own_rows(self) -> Iterator[_Row]:
         monitor = self._monitor

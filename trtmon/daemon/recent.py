@@ -5,11 +5,11 @@ from __future__ import annotations
 from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Sequence
-from itertools import accumulate
+from itertools import accumulate, chain, islice, repeat
 from operator import add, sub
 from typing import NamedTuple
 
-from trtmon.channel.layout import WORD, bounds_of
+from trtmon.channel.layout import bounds_of
 from trtmon.daemon.status import CallStatus
 from trtmon.daemon.watched import Watched
 
@@ -38,15 +38,18 @@ def recent_calls(worker: Watched, now: float) -> list[Recent]:
     snapshot = worker.snapshot
     then, data = worker.history.earlier
     elapsed = now - then if worker.history.has_rates else None
-    # Records are only appended, so the earlier copy has the same layout, with zeros for what came later.
-    before = memoryview(data[: len(data) // WORD * WORD].ljust(snapshot.index.size, b"\0")).cast("d")
+    # Series are only appended, so the earlier counts are in the same order. A later series had zeros.
+    words = chain(memoryview(data).cast("d"), repeat(0.0))
+    before = [
+        list(islice(words, series.failures.stop - series.buckets.start)) for series in snapshot.index.series
+    ]
     found = []
     for calls in snapshot.calls:
-        series = snapshot.index.series[snapshot.index.positions[calls.family, calls.owner, calls.method]]
-        lately = list(map(sub, calls.buckets, before[series.buckets.start : series.buckets.stop]))
+        counts = before[snapshot.index.positions[calls.family, calls.owner, calls.method]]
+        lately = list(map(sub, calls.buckets, counts))
         if min(lately) < 0:  # the segment was rewritten
             lately = [0.0] * len(lately)
-        failed = max(calls.failed - sum(before[series.failures.start : series.failures.stop]), 0.0)
+        failed = max(calls.failed - sum(counts[len(lately) :]), 0.0)
         status = CallStatus(
             family=calls.family,
             owner=calls.owner,

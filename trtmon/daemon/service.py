@@ -75,6 +75,7 @@ async def _run(
     stopping = anyio.Event()
     api = Api(monitor, lines)
     server = Server(api.app, stopping)
+    gc.collect()
     gc.freeze()  # the libraries' objects need never be looked at again
     with anyio.open_signal_receiver(signal.SIGTERM, signal.SIGINT) as signals:
         address = monitor.settings.listen._replace(port=listener.getsockname()[1])

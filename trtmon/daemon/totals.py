@@ -6,14 +6,16 @@ lists, so that workers are summed in bulk.
 
 from __future__ import annotations
 
+import struct
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
-from operator import add, lt
-from struct import Struct
+from itertools import compress
+from operator import add
 from typing import NamedTuple
 from weakref import WeakValueDictionary
 
 from trtmon.channel.index import Index, Key, picker
+from trtmon.channel.layout import WORD
 from trtmon.channel.snapshot import Snapshot
 from trtmon.daemon.counters import OWN_KINDS, counter_words, has_used_last_resort, series_of, width_of
 from trtmon.daemon.logs import Log
@@ -23,15 +25,28 @@ MAX_SERIES = 20_000
 MAX_OWN_SERIES = 16_384  # exits and trips: enough for 1,024 workloads
 
 
-class _Plan:
-    """Which words of a segment count toward which totals. Workers that are laid out alike share one."""
+_Part = tuple[range, Key, range]  # a counter's words in a segment, its key, and its cells in the totals
 
-    def __init__(self, parts: Sequence[tuple[range, Key, range]]) -> None:
-        """Each part is a counter's words in the segment, its key, and its cells in the totals."""
-        self.keys = [key for _, key, _ in parts]
-        self.pick: Struct = picker(words for words, _, _ in parts)
-        self.words = array("i", (word for words, _, _ in parts for word in words))
-        self.cells = array("i", (cell for _, _, cells in parts for cell in cells))
+
+class _Plan:
+    """Takes a segment's counts out as a row of doubles. Workers that are laid out alike share one."""
+
+    def __init__(self, parts: Sequence[_Part]) -> None:
+        self._pick = picker((words for words, _, _ in parts), "s")
+        # In the order of the totals, so that workers with the same series have rows that line up.
+        self._order = sorted(range(len(parts)), key=lambda n: parts[n][2].start)
+        self.keys = [parts[n][1] for n in self._order]
+        self.words = array("i", (word for n in self._order for word in parts[n][0]))
+        self.cells = array("i", (cell for n in self._order for cell in parts[n][2]))
+        self.columns = self.cells.tobytes()
+        self.signs = int.from_bytes(struct.pack("<d", -0.0) * len(self.cells), "little")
+
+    def row(self, data: bytes) -> bytes:
+        return b"".join(map(self._pick.unpack_from(data).__getitem__, self._order))
+
+
+def _doubles(row: bytes) -> memoryview[float]:
+    return memoryview(row).cast("d")
 
 
 class Account:
@@ -41,7 +56,7 @@ class Account:
         self.index: Index | None = None
         self.last_resort = False
         self.plan = _Plan(())
-        self.high = array("d")
+        self.high = b""  # a row
         self.credit: Counts = {}  # what it was known to have counted before this account was opened
         self.went_back = False
 
@@ -60,7 +75,7 @@ class Totals:
         self._room = {False: MAX_SERIES, True: MAX_OWN_SERIES}
         self._dropped: set[int] = set()
         self.dropped_series = 0
-        self._plans: WeakValueDictionary[tuple[tuple[range, Key, range], ...], _Plan] = WeakValueDictionary()
+        self._plans: WeakValueDictionary[tuple[_Part, ...], _Plan] = WeakValueDictionary()
         self._apply(self._shown, shown, 1)
         self._apply(self._retired, retired, 1)
 
@@ -105,42 +120,54 @@ class Totals:
         return retired, shown
 
     def _add_up(self, workers: Iterable[tuple[Account, Snapshot]]) -> list[float]:
-        alike: dict[_Plan, list[Sequence[float]]] = {}
+        rows: dict[bytes, list[bytes]] = {}
+        in_use: dict[bytes, int] = {}  # most buckets are empty in every worker, and need no adding
         credits = []
         for account, snapshot in workers:
+            bits = self._read(account, snapshot)
             if account.credit:
-                credits.append(self._share(account, snapshot))
+                credits.append(self._held(account))
             else:
-                row = self._read(account, snapshot)
-                alike.setdefault(account.plan, []).append(row)
+                columns = account.plan.columns
+                rows.setdefault(columns, []).append(account.high)
+                in_use[columns] = in_use.get(columns, 0) | bits
         values = self._retired.copy()
-        for plan, rows in alike.items():
-            for cell, value in zip(plan.cells, map(sum, zip(*rows, strict=True)), strict=True):
-                values[cell] += value
+        for columns, alike in rows.items():
+            cells, table = memoryview(columns).cast("i"), _doubles(b"".join(alike))
+            used = memoryview(in_use[columns].to_bytes(len(cells) * WORD, "little")).cast("Q")
+            for column in compress(range(len(cells)), used):
+                values[cells[column]] += sum(table[column :: len(cells)])
         for share in credits:
             self._apply(values, share, 1)
         return values
 
-    def _read(self, account: Account, snapshot: Snapshot) -> Sequence[float]:
+    def _read(self, account: Account, snapshot: Snapshot) -> int:
+        """Bring `account.high` up to date, and return its bits."""
         last_resort = account.last_resort or has_used_last_resort(snapshot)
         if snapshot.index is not account.index or last_resort != account.last_resort:
             self._replan(account, snapshot.index, last_resort)
-        row: Sequence[float] = account.plan.pick.unpack_from(snapshot.data)
-        if any(map(lt, row, account.high)):
-            row = list(map(max, row, account.high))
+        row, signs = account.plan.row(snapshot.data), account.plan.signs
+        bits = int.from_bytes(row, "little")
+        # Doubles that are not negative are ordered as their bits are. So one subtraction compares a whole
+        # row: a count that has fallen borrows the sign bit set above it.
+        if ((bits | signs) - int.from_bytes(account.high, "little")) & signs != signs:
+            row = array("d", map(max, _doubles(row), _doubles(account.high))).tobytes()
+            bits = int.from_bytes(row, "little")
             if not account.went_back:
                 self._log.warning("counts_went_back", workload=snapshot.workload, id=snapshot.worker_id)
             account.went_back = True
-        account.high = array("d", row)
-        return row
+        account.high = row
+        return bits
 
     def _replan(self, account: Account, index: Index, last_resort: bool) -> None:
         found = [(words, key, self._place(key)) for key, words in counter_words(index, last_resort)]
         parts = tuple(sorted((part for part in found if part[2]), key=lambda part: part[0].start))
         plan = self._plans.get(parts) or self._plans.setdefault(parts, _Plan(parts))
         old = account.plan
-        before = dict(zip(zip(old.words, old.cells, strict=True), account.high, strict=True))
-        high = array("d", [before.pop(where, 0.0) for where in zip(plan.words, plan.cells, strict=True)])
+        before = dict(zip(zip(old.words, old.cells, strict=True), _doubles(account.high), strict=True))
+        high = array(
+            "d", [before.pop(where, 0.0) for where in zip(plan.words, plan.cells, strict=True)]
+        ).tobytes()
         if before:  # a republished file that is laid out anew: no real worker does that
             account.credit = self._held(account)
         account.index, account.last_resort, account.plan, account.high = index, last_resort, plan, high
@@ -154,8 +181,8 @@ class Totals:
         end = 0
         for key in account.plan.keys:
             start, end = end, end + len(self._cells[key])
-            if any(counts := account.high[start:end]):
-                share[key] = list(map(add, share[key], counts)) if key in share else counts.tolist()
+            if any(counts := list(_doubles(account.high)[start:end])):
+                share[key] = list(map(add, share[key], counts)) if key in share else counts
         credit = {key: list(map(max, old, share.get(key, old))) for key, old in account.credit.items()}
         if all(share.get(key) == counts for key, counts in credit.items()):
             account.credit = {}  # its segment has caught up
