@@ -8,7 +8,7 @@ class Method:
 
     `contract` names the rule by which its result is judged, and so its failure reasons (see REASONS).
     `unless` names a method that TensorRT prefers: this one is required only where that is not overridden.
-    `hides_errors` means that TensorRT takes an exception for success.
+    `hides_errors` means that TensorRT takes an exception for success. `lines` are the API lines that call it.
     """
 
     def __init__(
@@ -20,6 +20,7 @@ class Method:
         required: bool = True,
         unless: str = "",
         hides_errors: bool = False,
+        lines: tuple[int, ...] = (8, 10, 11),
     ) -> None:
         self.name = name
         self.arity = arity
@@ -27,6 +28,7 @@ class Method:
         self.required = required
         self.unless = unless
         self.hides_errors = hides_errors
+        self.lines = lines
 
 
 class Interface:
@@ -37,6 +39,11 @@ class Interface:
         self.family = family
         self.methods = methods
         self.ignored = ignored
+
+    def on_line(self, line: int) -> Interface:
+        """With only the methods that this API line calls."""
+        methods = (method for method in self.methods if line in method.lines)
+        return Interface(self.base, self.family, *methods, ignored=self.ignored)
 
 
 # A subclass comes before its base, since an object belongs to the first interface that it matches.
@@ -55,13 +62,13 @@ INTERFACES = (
         Method("allocate", 3, "allocate"),
         Method("deallocate", 1, "deallocate"),
         Method("reallocate", 3, "reallocate", required=False),
-        Method("free", 1, required=False),
+        Method("free", 1, required=False, lines=(8,)),
         ignored=("allocate_async", "deallocate_async"),
     ),
     Interface(
         "IOutputAllocator",
         "output_allocator",
-        Method("reallocate_output_async", 5, "output", required=False),
+        Method("reallocate_output_async", 5, "output", required=False, lines=(10, 11)),
         Method("reallocate_output", 4, "output", unless="reallocate_output_async"),
         Method("notify_shape", 2, "shape", hides_errors=True),
     ),

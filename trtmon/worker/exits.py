@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _signal  # type: ignore[import-not-found]  # `signal` imports enum, which is slow
 import atexit
 import os
 import sys
@@ -16,6 +17,7 @@ from trtmon.worker.imports import when_imported
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
+    from types import FrameType
     from typing import Any, NoReturn
 
 _endings: list[tuple[str, str]] = []  # (reason, error); the first one is the cause
@@ -88,12 +90,29 @@ class _PendingExit:
             _endings.append(self._ending)
 
 
+def _note_abort(caller: FrameType | None) -> None:
+    """gunicorn ends a worker that timed out by SIGABRT. Its handler's SystemExit is caught; it exits 0."""
+    handler = getattr(_signal.getsignal(_signal.SIGABRT), "__code__", None)
+    aborted = caller and caller.f_code is handler and _signal.SIGABRT in _first_arguments(caller)
+    if caller and aborted and (interrupted := caller.f_back):
+        _endings.append(
+            ("error", f"SIGABRT at {place(interrupted.f_code.co_filename, interrupted.f_lineno)}")
+        )
+
+
+def _first_arguments(frame: FrameType) -> list[int]:
+    """One handler may serve several signals."""
+    values = (frame.f_locals.get(name) for name in frame.f_code.co_varnames[:2])
+    return [value for value in values if isinstance(value, int)]
+
+
 def _hook_sys_exit() -> None:
     """Servers catch a worker's exception and call `sys.exit(1)`, and atexit is never told the status."""
     sys_exit = sys.exit
 
     @wraps(sys_exit)
     def exit(status: Any = None, /) -> NoReturn:
+        _note_abort(sys._getframe().f_back)
         _pending = _PendingExit(_ending_of_status(status, _cause("SystemExit")))
         sys_exit(status)
 

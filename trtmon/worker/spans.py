@@ -50,6 +50,7 @@ def _admit(key: Key) -> SeriesWriter | None:
             series.words[Series.STUCK_AFTER] = _NEVER if seconds == float("inf") else parse_duration(seconds)
         except ValueError as error:
             warn_once("stuck_after", f"span {name!r} keeps the default stuck_after: {error}")
+            return series
     if len(_series) < _MAX_REMEMBERED:
         _series[key] = series
     return series
@@ -140,7 +141,7 @@ class Span:
         if not install():
             return function
         if isinstance(function, (staticmethod, classmethod)):
-            return type(function)(self(function.__func__))  # type: ignore[return-value]
+            return type(function)(self(function.__func__))
         name, stuck_after = _parts(self._key)
         harmless(process.current().series.get)("span", "", name, _REASONS)  # so that it shows at 0
 

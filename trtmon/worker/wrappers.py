@@ -89,7 +89,7 @@ BYPASS.retire()
 
 
 class Hooks:
-    """Statements for the template. They see `site`, `series`, `result` and `self`, and arguments as `a1`, `a2`...
+    """Statements for the template. They see `site`, `series`, `result`, and arguments as `a1`, `a2`...
 
     `undo` runs in place of `after` when the call raises. An error in a hook never reaches the caller.
     """
@@ -219,7 +219,14 @@ def wrap(
 
 
 _function_sites: WeakSet[Site] = WeakSet()
-process.on_renewal.append(lambda: [site.retire() for site in _function_sites])
+
+
+def _retire_function_sites() -> None:
+    for site in _function_sites:
+        site.retire()
+
+
+process.on_renewal.append(_retire_function_sites)
 
 
 class FunctionSite(Site):

@@ -33,17 +33,17 @@ def hook(trt: ModuleType) -> None:
         sampler.chores.append(sources.tend)
     _hooked.append(runtime)
     present = [interface for interface in INTERFACES if hasattr(trt, interface.base)]
-    _describe(trt, [interface.base for interface in present if interface.family in CLOSURE_FAMILIES])
-    callbacks.hook_bases([(getattr(trt, interface.base), interface) for interface in present])
+    # Told by the interfaces, since RTX numbers its releases differently.
+    line = 8 if not hasattr(trt, "IGpuAsyncAllocator") else 10 if hasattr(trt, "IStreamReader") else 11
+    _describe(trt, line, [interface.base for interface in present if interface.family in CLOSURE_FAMILIES])
+    callbacks.hook_bases([(getattr(trt, interface.base), interface.on_line(line)) for interface in present])
     entry_points.hook(trt)
     setters.hook(trt)
 
 
-def _describe(trt: ModuleType, bases: list[str]) -> None:
+def _describe(trt: ModuleType, line: int, bases: list[str]) -> None:
     flavour = trt.__name__.removesuffix("_bindings").removeprefix("tensorrt").lstrip("_")
     version = str(getattr(trt, "__version__", ""))
-    # Told by the interfaces, since RTX numbers its releases differently.
-    line = 8 if "IGpuAsyncAllocator" not in bases else 10 if "IStreamReader" in bases else 11
     process.note("tensorrt", f"{flavour} {version}".strip())
     process.note("tensorrt_line", str(line))
     process.note("tensorrt_bases", ",".join(bases))

@@ -65,10 +65,10 @@ def _hook_init(base: Any) -> None:
 
 
 def _instrument(cls: type, base: type, interface: Interface) -> set[str]:
-    """Wrap the methods that the user has overridden and this TensorRT can call, and return their names."""
+    """Wrap the methods that the user has overridden, and return their names."""
     names = set()
     for method in interface.methods:
-        if (method.required or hasattr(base, method.name)) and classes.overridden(cls, base, method.name):
+        if classes.overridden(cls, base, method.name):
             classes.patch(cls, method.name, partial(_wrap_method, method))
             names.add(method.name)
     classes.patch(cls, "__del__", _wrap_del)
