@@ -187,3 +187,10 @@ def test_the_demo_is_never_runtime_proof(channel):
             assert "ready" not in eventually(proofs_of_called_families, every=0.2)
         finally:
             demo.terminate()
+
+
+def test_line_8_needs_the_synchronous_form_of_reallocate_output(tmp_path):
+    result = check_program(tmp_path, "8.6", "unusual.py", "an_output_allocator_has_only_the_async_form")
+    assert [each["subject"] for each in result.rows[OUTPUT]["blockers"]["design_gate"]] == [
+        "reallocate_output"
+    ]
