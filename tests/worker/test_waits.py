@@ -162,7 +162,7 @@ def test_each_of_pytorchs_waits_and_replays_counts_once(channel):
 @with_torch
 def test_torch_compile_makes_the_same_graphs_as_without_trtmon(channel):
     code = """
-        import warnings, torch
+        import warnings, torch, trtmon
 
         torch._C._CUDAGraph.replay = lambda self: None
         graph = object.__new__(torch.cuda.CUDAGraph)
@@ -184,10 +184,12 @@ def test_torch_compile_makes_the_same_graphs_as_without_trtmon(channel):
             graph.replay()
             return x - 1
 
+        torch.compile(lambda x: x.sin(), backend=backend)(torch.ones(1))  # which fills the compiler's tables
+        trtmon.attach()
+        graph.replay()
         with warnings.catch_warnings(record=True) as caught:
             results = [replays(waits(torch.ones(1))).item() for _ in range(3)]
         print(results, compiled, [str(warning.message) for warning in caught])
     """
-    with monitored(program(code), channel, {}) as child:
-        assert child.stdout.readline() == run(code, {})
-    assert counts(channel) == {("torch", "replay"): (3, {})}
+    assert run(code, {"TRTMON_DIR": str(channel)}) == run(code, {"TRTMON_DISABLE": "1"})
+    assert counts(channel) == {("torch", "replay"): (4, {})}

@@ -62,9 +62,7 @@ def _hook_torch(torch: ModuleType) -> None:
         for parent in parents:
             owner = getattr(owner, parent, None)
         if function := getattr(owner, name, None):
-            wrapper: Any = counted(function, "cuda", "torch", method)
-            wrapper._torchdynamo_disable = True  # or `torch.compile` would trace the accounting
-            setattr(owner, name, wrapper)
+            setattr(owner, name, counted(function, "cuda", "torch", method))
 
 
 def _hook_cuda_python(module: ModuleType) -> None:
