@@ -9,7 +9,7 @@ from rich.text import Text
 
 from trtmon.cli.terminal import Row, Terminal
 from trtmon.daemon import rows
-from trtmon.daemon.display import UNKNOWN, age, counted
+from trtmon.daemon.display import UNKNOWN, age, counted, printable
 from trtmon.daemon.problems import Problem, failures_of, problems, urgency
 from trtmon.daemon.status import CallStatus, Status, WorkerStatus
 
@@ -75,7 +75,7 @@ def _problems(found: list[Problem], terminal: Terminal, room: int | None) -> lis
     shown = found if room is None or len(found) + 3 <= room else found[: max(room - 4, 1)]
     lines = [Text()] if found and room is None else []
     for n, problem in enumerate(shown):
-        title = " ".join(filter(None, ("FAIL" if problem.is_gate else "WARN", problem.title, problem.who)))
+        title = printable(f"{'FAIL' if problem.is_gate else 'WARN'} {problem.title} {problem.who}".rstrip())
         style = "bold red" if problem.is_gate else "bold yellow"
         full = terminal.say(f"{title}: {problem.what}")
         full[0].stylize(style, 0, len(title))
