@@ -106,7 +106,7 @@ class Application:
         return snapshot
 
     def sampled(self):
-        """A snapshot, once the worker's thread has made a whole pass since this call."""
+        """A snapshot, once the worker has made a whole beat since this call."""
         for _ in range(2):
             before = self.worker().heartbeat
             eventually(lambda before=before: self.worker().heartbeat > before)

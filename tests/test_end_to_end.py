@@ -64,6 +64,7 @@ def test_prometheus_answers_exactly_and_no_address_leaves_the_worker(channel):
     ):
         assert "trtmon" not in app.source
         segment = app.paused().sampled().data
+        daemon.wait_for("trtmon_memory_used_bytes", 5600 + 1024, source="allocators")
         daemon.next_sample()
         sampled = daemon.value("trtmon_last_sample_timestamp_seconds")
         eventually(lambda: (prometheus.value("trtmon_last_sample_timestamp_seconds") or 0) >= sampled, 60)

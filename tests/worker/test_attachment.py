@@ -15,7 +15,7 @@ def test_attach_makes_a_worker_at_once_and_is_safe_to_repeat(channel):
         def unused(): pass
         for name in ("first", None, "first", "second"):
             trtmon.attach(name)
-        assert len(os.listdir("/proc/self/task")) == 2
+        assert len(os.listdir("/proc/self/task")) == 3
         """
     app = run(channel, code, launcher=[])
     assert (app.worker().workload, app.calls("unused").finished) == ("first", 0)
@@ -58,6 +58,24 @@ def test_the_heartbeat_goes_on_between_rare_samples(channel):
     with Application(channel, "import trtmon; trtmon.attach(); pause()", TRTMON_INTERVAL="1h") as app:
         first = app.paused().worker().heartbeat
         assert app.sampled().heartbeat > first
+
+
+def test_a_source_that_blocks_stops_no_heartbeat_and_leaves_no_old_figure(channel):
+    code = """
+        import trtmon
+        answers = threading.Semaphore(1)
+        trtmon.add_source("slow", lambda: answers.acquire() and trtmon.Reading(used=1))
+        trtmon.attach()
+        pause()
+        answers.release(10**6)
+        pause()
+        """
+    with Application(channel, code) as app:
+        app.paused()
+        eventually(lambda: app.worker().notes.get("source:slow") == "error: slow does not answer", 60)
+        assert app.sampled().figures == {}
+        app.resume().paused()
+        eventually(lambda: {("slow", "", "used"), ("host", "", "used")} <= app.worker().figures.keys())
 
 
 def test_signals_go_to_the_applications_threads(channel):

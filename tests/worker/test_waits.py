@@ -3,7 +3,6 @@ import pytest
 from tests.rig import cuda
 from tests.worker.memory.child import (
     monitored,
-    needs_torch,  # noqa: F401  (a fixture)
     proceed,
     program,
     published,
@@ -11,7 +10,7 @@ from tests.worker.memory.child import (
     snapshots,
 )
 
-with_torch = pytest.mark.usefixtures("needs_torch")
+with_torch = pytest.mark.torch
 
 
 def counts(channel):

@@ -84,8 +84,9 @@ class SeriesWriter:
         without giving it back, and would look stuck for ever.
         """
         while self._dropped:
-            _, block, n = self._places.pop(id(self._dropped.pop()))
-            slot = self._slot(block, n)
+            if (place := self._places.pop(id(self._dropped.pop()), None)) is None:
+                continue  # dropped while it was being made
+            slot = self._slot(*place[1:])
             if slot[0] > 0:
                 self.finish(slot, slot[0], max(now, slot[0]))
                 self.fail("exception")

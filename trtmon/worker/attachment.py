@@ -66,9 +66,10 @@ def _become_worker(workload: str | None) -> None:
 @harmless
 def _install() -> None:
     _start_sampler()
-    process.on_becoming_worker.append(lambda: _sampler.ticker.tick_soon())
+    process.on_becoming_worker.append(lambda: _sampler.start_sampling())
     os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_forked_child)
-    exits.install(lambda: _sampler.stop())
+    # The threads must be gone before the interpreter and the driver shut down.
+    exits.install(lambda: _sampler.pause(last_tick=True))
     tensorrt.install()
     waits.install()
 
@@ -77,18 +78,17 @@ def _install() -> None:
 def _start_sampler() -> None:
     global _sampler
     _sampler = Sampler()
-    _sampler.ticker.resume()
 
 
 @harmless
 def _before_fork() -> None:
     # A thread may hold a lock that the child will need, and from 3.12 Python warns of that.
-    _sampler.ticker.pause()
+    _sampler.pause()
 
 
 @harmless
 def _after_fork() -> None:
-    _sampler.ticker.resume()
+    _sampler.resume()
 
 
 @harmless

@@ -27,16 +27,17 @@ class Process:
     def become_worker(self) -> None:
         if self.workload is not None:
             return
+        # A signal handler may raise at any step. Those before `workload` is set can be repeated, and the next
+        # heartbeat makes up for those after.
         with self.segment.lock:
-            if self.workload is not None:
-                return
-            self.workload = chosen_workload or settings.workload()
-            self.segment.name(self.workload)
+            workload = self.workload or chosen_workload or settings.workload()
+            self.segment.name(workload)
             python = ".".join(map(str, sys.version_info[:3]))
             facts = {"version": trtmon.__version__, "python": python, "pid": str(os.getpid()), **shared_notes}
             for key, text in facts.items():
                 self.segment.note(key, text)
             self._directory = settings.directory()
+            self.workload = workload
             self.publish()
         for callback in on_becoming_worker:
             callback()

@@ -1,7 +1,12 @@
-"""The work of trtmon's thread: the heartbeat, the segment's upkeep and the memory figures."""
+"""trtmon's two threads: one keeps the heartbeat and the segment, the other samples memory.
+
+They are apart because a driver query can block for minutes, behind a module that is being compiled say, and
+the worker must not look frozen for that.
+"""
 
 from __future__ import annotations
 
+from math import inf
 from time import monotonic
 
 from trtmon.worker import process, settings
@@ -14,40 +19,60 @@ if TYPE_CHECKING:
     from collections.abc import Callable
 
 _HEARTBEAT = 1.0  # the longest gap, however rarely memory is sampled
+_BEATS_UNTIL_BLOCKED = 10
 
-chores: list[Callable[[], object]] = []  # run at each tick in a worker
+chores: list[Callable[[], object]] = []  # run at each beat in a worker
 
 
 class Sampler:
     def __init__(self) -> None:
         self._interval = settings.interval()
-        self._period = min(self._interval, _HEARTBEAT)
         self._memory: Memory | None = None
-        self._memory_due = 0.0
-        self.ticker = Ticker(self._tick, monotonic() + self._period)
+        self._is_sampling = False
+        self._beats_in_this_pass = -inf
+        period = min(self._interval, _HEARTBEAT)
+        self._patience = round(_BEATS_UNTIL_BLOCKED * _HEARTBEAT / period)
+        self._beats = Ticker(self._beat, period, first=monotonic() + period)
+        self._samples = Ticker(self._sample, self._interval, first=0.0)
+        self._beats.resume()
 
-    def stop(self) -> None:
-        """Take a last sample. The thread must be gone before the interpreter and the driver shut down."""
-        self._memory_due = 0.0
-        self.ticker.pause(last_tick=True)
+    def start_sampling(self) -> None:
+        """This process has become a worker."""
+        if not self._is_sampling:
+            self._is_sampling = True
+            self._samples.resume()
+            self._beats.tick_soon()
 
-    def _tick(self) -> float:
-        now = monotonic()
-        self._sample(now)
-        return max(now, monotonic() - self._period / 2) + self._period
+    def pause(self, *, last_tick: bool = False) -> None:
+        self._beats.pause(last_tick=last_tick)
+        self._samples.pause(last_tick=last_tick)
+
+    def resume(self) -> None:
+        self._beats.resume()
+        self._samples.resume()
 
     @harmless
-    def _sample(self, now: float) -> None:
+    def _beat(self) -> None:
         this = process.current()
         if this.workload is None and not cuda_in_use():
             return
         this.become_worker()
+        self.start_sampling()
         this.segment.beat()
         this.publish()
-        this.series.tidy(now)
+        this.series.tidy(monotonic())
         for chore in chores:
             chore()
-        if now >= self._memory_due:
-            self._memory_due = now + self._interval - self._period / 2
-            self._memory = self._memory or Memory(this.segment)
+        # In beats and not seconds, since a pass also stands still while the whole worker does.
+        self._beats_in_this_pass += 1
+        if self._beats_in_this_pass == self._patience and self._memory:
+            self._memory.withdraw()
+
+    @harmless
+    def _sample(self) -> None:
+        self._memory = self._memory or Memory(process.current().segment)
+        self._beats_in_this_pass = 0
+        try:
             self._memory.sample()
+        finally:
+            self._beats_in_this_pass = -inf

@@ -1,4 +1,4 @@
-"""trtmon's one thread. It is invisible to `threading`, takes no signals, and is absent during a fork."""
+"""A background thread that is invisible to `threading`, takes no signals, and is absent during a fork."""
 
 from __future__ import annotations
 
@@ -21,11 +21,12 @@ if hasattr(_thread.start_new_thread, "__code__"):
 
 
 class Ticker:
-    """Calls `tick`, which returns the time at which to call it next. `tick` must not raise."""
+    """Calls `tick`, which must not raise, at the time `first` and then every `period` seconds."""
 
-    def __init__(self, tick: Callable[[], float], due: float) -> None:
+    def __init__(self, tick: Callable[[], object], period: float, *, first: float) -> None:
         self._tick = tick
-        self._due = due
+        self._period = period
+        self._due = first
         self._state = _thread.RLock()
         self._alarm = _thread.allocate_lock()  # released to wake the thread
         self._alarm.acquire()
@@ -42,9 +43,10 @@ class Ticker:
             if not self._pauses and self._running.acquire(blocking=False):
                 try:
                     _thread.start_new_thread(self._run, ())
-                except RuntimeError:
+                except RuntimeError as error:
                     self._running.release()
-                    raise
+                    if "shutdown" not in str(error):  # some releases allow no thread at exit
+                        raise
 
     def pause(self, *, last_tick: bool = False) -> None:
         """End the thread, waiting a bounded time."""
@@ -80,11 +82,10 @@ class Ticker:
                     self._running.release()
                     return
             if last or monotonic() >= self._due:
-                self._due = float("inf")
-                due = self._tick()
-                self._due, self._hung = (
-                    min(self._due, due),
-                    False,
-                )  # `tick_soon` may have been called meanwhile
+                self._due = monotonic() + self._period
+                self._tick()
+                self._hung = False
+                if self._due:  # unless `tick_soon` was called, a slow tick is followed by a rest
+                    self._due = max(self._due, monotonic() + self._period / 2)
             else:
-                self._alarm.acquire(timeout=max(self._due - monotonic(), 0))
+                self._alarm.acquire(timeout=min(max(self._due - monotonic(), 0), 3600))

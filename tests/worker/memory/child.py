@@ -2,7 +2,6 @@
 
 import contextlib
 import functools
-import importlib.util
 import os
 import subprocess
 import sys
@@ -11,7 +10,7 @@ import textwrap
 import pytest
 
 from tests.rig import cuda
-from tests.support import ROOT, eventually, need
+from tests.support import ROOT, eventually
 from trtmon.channel.reader import read_directory
 
 _CALL_BODY = """
@@ -50,11 +49,6 @@ def in_child(environment=dict):
 def on_stand_ins(variables=None, **options):
     """`options` are those of `tests.rig.cuda.environment`."""
     return in_child(lambda: cuda.environment(**options) | (variables or {}))
-
-
-@pytest.fixture
-def needs_torch():
-    need(importlib.util.find_spec("torch"), "PyTorch is not installed: pip install '.[torch]'")
 
 
 @contextlib.contextmanager

@@ -7,10 +7,10 @@ from pathlib import Path
 import pytest
 
 from tests.rig import cuda, cuda_app
-from tests.worker.memory.child import needs_torch, on_stand_ins  # noqa: F401  (a fixture)
+from tests.worker.memory.child import on_stand_ins
 from tests.worker.memory.probe import Probe
 
-pytestmark = pytest.mark.usefixtures("needs_torch")
+pytestmark = pytest.mark.torch
 GPU = cuda.uuid(0)
 
 

@@ -201,13 +201,15 @@ def test_live_engines_and_contexts_are_counted_and_not_kept_alive(channel):
         pause()
         """
 
-    def live(app):
-        figures = app.paused().sampled().figures
-        return [figures["tensorrt", "", field] for field in ("engines", "contexts", "used")]
+    def live():
+        figures = app.worker().figures
+        return [figures.get(("tensorrt", "", field)) for field in ("engines", "contexts", "used")]
 
     with Application(channel, code, tensorrt=LATEST) as app:
-        assert live(app) == [1, 3, 3000]
-        assert live(app.resume()) == [0, 0, 0]
+        app.paused()
+        eventually(lambda: live() == [1, 3, 3000])
+        app.resume().paused()
+        eventually(lambda: live() == [0, 0, 0])
 
 
 def test_one_call_through_super_and_mixins_counts_once(channel):

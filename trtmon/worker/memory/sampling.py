@@ -28,11 +28,13 @@ class Memory:
         self._statuses: dict[str, str] = {}
         self._described: set[str] = set()
         self._built_in: dict[str, Source] = {}
+        self._reading = ""
 
     def sample(self) -> None:
         """Leaves the thread's capture mode as it was."""
         sources = self._sources()
         mode = refusal = None
+        self._reading = "the driver"
         try:
             if count := libcuda.device_count():
                 # In any other mode, a query would ruin a stream capture in the application's threads.
@@ -47,10 +49,16 @@ class Memory:
                 if refusal and mode is None and (name in added or name not in _NO_CUDA_CALLS):
                     self._publish(name, {}, refusal)
                 else:
+                    self._reading = name
                     self._publish(name, *_read(read))
         finally:
             if mode is not None:
                 _restore(mode)
+
+    def withdraw(self) -> None:
+        """From another thread, while a pass is blocked: old figures must not pass for new ones."""
+        for name in [*self._built_in, *added]:
+            self._publish(name, {}, f"error: {self._reading} does not answer")
 
     def _sources(self) -> dict[str, Source]:
         if not self._built_in:
@@ -84,6 +92,11 @@ class Memory:
             self._described.add("driver")
 
     def _publish(self, source: str, figures: Figures, status: str) -> None:
+        if figures != self._figures.get(source) or status != self._statuses.get(source):
+            with self._segment.lock:
+                self._write(source, figures, status)
+
+    def _write(self, source: str, figures: Figures, status: str) -> None:
         before = self._figures.get(source, {})
         if figures != before:
             for uuid in before | figures:

@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 
 _ALLOCATORS = ("gpu_allocator", "gpu_async_allocator", "output_allocator")
 
-# Owners to look at when the application next enters TensorRT. trtmon's thread must not touch them itself:
-# it could be left holding the last reference, and run their destructors.
+# Owners to look at when the application next enters TensorRT. trtmon's threads must not touch them: one
+# could be left holding the last reference, and run their destructors.
 to_review: set[Owner] = set()
 
 

@@ -1,4 +1,4 @@
-"""What trtmon's thread publishes about TensorRT's objects. It reads their records, never the objects."""
+"""What trtmon's threads publish about TensorRT's objects. They read their records, never the objects."""
 
 from __future__ import annotations
 
