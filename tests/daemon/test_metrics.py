@@ -1,10 +1,15 @@
 """What a scrape holds, and that it is what prometheus-client would have written."""
 
+import json
 import subprocess
+import tempfile
 import time
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
+from hypothesis import given
+from hypothesis import strategies as st
 from prometheus_client import exposition, parser
 from prometheus_client.openmetrics import exposition as openmetrics
 from prometheus_client.openmetrics import parser as openmetrics_parser
@@ -12,7 +17,8 @@ from prometheus_client.openmetrics import parser as openmetrics_parser
 from tests.daemon.parts import CALLS, FileWorker, Process, Stepped
 from tests.daemons import Prometheus
 from tests.support import eventually, program
-from trtmon.channel.layout import OTHER, Kind
+from trtmon.channel.index import records
+from trtmon.channel.layout import OTHER, Header, Kind
 from trtmon.daemon.exposition import OPENMETRICS, TEXT
 from trtmon.daemon.families import FAMILIES
 
@@ -146,3 +152,26 @@ def test_prometheus_stores_exact_counts_under_awkward_names(channel, daemon):
         ((labels, _),) = prometheus.query(CALLS)
         assert (labels["workload"], labels["method"]) == (AWKWARD, AWKWARD)
         assert 0 < prometheus.value("histogram_quantile(0.5, trtmon_call_duration_seconds_bucket)") < 1
+
+
+@given(
+    st.lists(st.tuples(st.integers(0, 10_000), st.floats(0, 2.0**64) | st.floats()), min_size=1, max_size=30)
+)
+def test_whatever_numbers_a_segment_holds_the_answers_stay_well_formed(changes):
+    with tempfile.TemporaryDirectory(dir="/dev/shm") as folder, Stepped(folder) as daemon:
+        worker, _good = with_everything(Path(folder)), FileWorker(Path(folder), "good").calls(1)
+        daemon.render()
+        data = bytearray(bytes(worker.segment))
+        words = [*range(Header.HEARTBEAT, Header.END), *(at for _, _, span in records(data) for at in span)]
+        for n, value in changes:
+            memoryview(data).cast("d")[words[n % len(words)]] = value
+        worker.flush(data)
+        for _ in ("alive", "dead"):
+            series = [line.rpartition(" ")[0] for line in daemon.render().split("\n") if line[:1] not in "#"]
+            assert len(series) == len(set(series))
+            json.dumps(daemon.status(), allow_nan=False)
+            worker.die()
+        assert not [line for line in daemon.logs("segment_rejected") if "judged" in line["detail"]]
+        daemon.restart()
+        assert not daemon.logs("totals_rejected")
+        assert daemon.value(CALLS, workload="good") == 1

@@ -178,7 +178,6 @@ class Monitor:
         history = History(snapshot, time.monotonic(), settings.interval, thresholds.leak_window)
         worker = Watched(reader, snapshot, account, seat, thresholds, history, log)
         self.workers[name] = workload.workers[seat.slot] = worker
-        self.intake.accept(name)
         notes = {key: snapshot.notes.get(key) for key in ("pid", *VERSION_NOTES)}
         log.info("worker_returned" if returned else "worker_arrived", **notes)
 
@@ -189,6 +188,8 @@ class Monitor:
         except Exception as error:  # whatever one segment holds, the other workers must be served
             self._turn_away(name, worker, Rejected("malformed", f"it could not be judged: {error!r:.200}"))
             return
+        if evidence is None:  # its first verdict
+            self.intake.accept(name)
         if worker.evidence is not evidence:
             self.workloads[worker.workload].is_changed = True
         if trips is not None:

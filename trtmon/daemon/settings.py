@@ -204,11 +204,14 @@ def load_settings(flags: Mapping[str, Any]) -> Settings:
         )
         if keys == ["workload"]:
             problem = f"a worker takes this from {PREFIX}WORKLOAD; its thresholds go under [workloads.NAME]"
+        elif len(keys) > 1 and isinstance(first["input"], dict):
+            problem = f"quote a name that has a dot: [workloads.{_quoted('.'.join(keys[1:]))}]"
         elif len(keys) > 1 and keys[-1] in Settings.model_fields:
             problem = "a workload cannot have its own; move it above the first [table]"
     elif first["type"] != "value_error":
         problem = f"{first['input']!r:.60} is not valid. {problem}"
-    raise BadSetting(f"{_origin(keys, flags)}: {problem}")
+    message = f"{_origin(keys, flags)}: {problem}"
+    raise BadSetting(message if message.isprintable() else repr(message))
 
 
 def _origin(keys: list[str], flags: Mapping[str, Any]) -> str:
@@ -218,8 +221,7 @@ def _origin(keys: list[str], flags: Mapping[str, Any]) -> str:
         return "--" + keys[0].replace("_", "-")
     if keys[0] in Settings.model_fields and os.environ.get(variable := PREFIX + keys[0].upper()):
         return variable
-    names = (key if key.isprintable() else repr(key) for key in keys)
-    return f"{'.'.join(names)} in {flags.get('config') or os.environ.get(PREFIX + 'CONFIG')}"
+    return f"{'.'.join(keys)} in {flags.get('config') or os.environ.get(PREFIX + 'CONFIG')}"
 
 
 def _read_file(path: str) -> dict[str, Any]:

@@ -10,6 +10,7 @@ import struct
 from array import array
 from collections.abc import Iterable, Iterator, Sequence
 from itertools import compress
+from math import fsum
 from operator import add
 from typing import NamedTuple
 from weakref import WeakValueDictionary
@@ -136,7 +137,8 @@ class Totals:
             cells, table = memoryview(columns).cast("i"), _doubles(b"".join(alike))
             used = memoryview(in_use[columns].to_bytes(len(cells) * WORD, "little")).cast("Q")
             for column in compress(range(len(cells)), used):
-                values[cells[column]] += sum(table[column :: len(cells)])
+                # `fsum` does not depend on the workers' order, which a new daemon may not keep.
+                values[cells[column]] += fsum(table[column :: len(cells)])
         for share in credits:
             self._apply(values, share, 1)
         return values

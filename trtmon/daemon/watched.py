@@ -152,11 +152,15 @@ class Watched:
     def _note_sources(self) -> None:
         self.labels_changed += 1
         before, self.sources = self.sources, sources_of(self.snapshot)
-        for source, (status, detail) in self.sources.items():
-            was = before.get(source, (None,))[0]
-            if status != was and not {was, status} <= {None, "ok", "idle"}:
-                say = self.log.warning if status == "error" or was == "ok" else self.log.info
-                say("source_changed", source=source, status=status, was=was, detail=detail)
+        changes = {
+            source: (was, status, detail)
+            for source, (status, detail) in self.sources.items()
+            if status != (was := before.get(source, ("",))[0]) and not {was, status} <= {"", "ok", "idle"}
+        }
+        if changes:  # one line, since one cause often takes several sources with it
+            lost = any(status == "error" or was == "ok" for was, status, _ in changes.values())
+            sources = {source: ": ".join(filter(None, change[1:])) for source, change in changes.items()}
+            (self.log.warning if lost else self.log.info)("sources_changed", sources=sources)
 
     def _note_gates(self) -> set[str] | None:
         states: dict[str, tuple[str, str]] = {
