@@ -1,6 +1,6 @@
 """The alerts, and their forms for Prometheus and for Grafana.
 
-Expressions use `without` and `ignoring`, never `by` or `on`, so that a site's own target labels reach the alert.
+Expressions use `without` and `ignoring`, never `by` or `on`, so that a site's own labels reach the alert.
 Summaries use no `$value`, which means something else in Grafana.
 """
 
@@ -31,8 +31,8 @@ def failing(gate: str) -> str:
 def rose(counter: str, labels: str) -> str:
     """The counter, whose own labels are `labels`, rose in the last 10 minutes.
 
-    `increase` misses a series that first appears above 0. Such a series counts, unless Prometheus has only just
-    begun to scrape a daemon that has long been running: then the count is history.
+    `increase` misses a series that first appears above 0. Such a series counts, unless Prometheus has only
+    just begun to scrape a daemon that has long been running: then the count is history.
     """
     return f"""\
 increase({counter}[10m]) > 0
@@ -58,7 +58,8 @@ ALERTS = (
         "TrtmonMemoryExhaustion",
         "page",
         # The minimum keeps an estimate that wavers around four hours from paging again and again.
-        "min_over_time(trtmon_memory_exhaustion_seconds[10m]) < 4 * 3600 and trtmon_memory_exhaustion_seconds",
+        "min_over_time(trtmon_memory_exhaustion_seconds[10m]) < 4 * 3600"
+        " and trtmon_memory_exhaustion_seconds",
         WORKER + " leaks {{ $labels.source }} memory, which runs out within 4 hours",
     ),
     Alert(

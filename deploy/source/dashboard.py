@@ -1,4 +1,4 @@
-"""The Grafana dashboard: the fleet, then one workload, then one worker. A click in a table goes a level down."""
+"""The Grafana dashboard: the fleet, then one workload, then one worker. A click in a table goes down."""
 
 from typing import Any
 
@@ -58,7 +58,7 @@ def plot(title: str, about: str, unit: str, queries: dict[str, str]) -> Panel:
 def table(
     title: str, about: str, width: int, expr: str, value: str, *opens: str, unit: str = "none"
 ) -> Panel:
-    """`value` heads the value's column, if it is shown. A click sets the variables in `opens` from its row."""
+    """`value` heads the value's column, if it is shown. A click on a row sets the variables in `opens`."""
     made = panel("table", title, about, unit, width, {expr: ""})
     columns = {"excludeByName": {"Time": True, "Value": not value}, "renameByName": {"Value": value}}
     if opens:

@@ -1,8 +1,9 @@
 """Runs the real programs that trtmon is deployed with. Servers listen on loopback only."""
 
 import os
+import signal
 import subprocess
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from http.client import HTTPConnection, HTTPException, HTTPSConnection
 
 import yaml
@@ -33,10 +34,8 @@ def running(command, log, **options):
     try:
         yield process
     finally:
-        try:
-            os.killpg(process.pid, 9)
-        except ProcessLookupError:
-            pass
+        with suppress(ProcessLookupError):
+            os.killpg(process.pid, signal.SIGKILL)
         process.wait()
 
 
