@@ -141,6 +141,14 @@ def test_a_signal_stops_everything_and_removes_the_private_directory(how, channe
     assert not list(channel.iterdir())  # a real daemon's directory gets no simulated worker unasked
 
 
+def test_it_tells_when_a_gate_trips_and_when_that_is_over():
+    with running() as (demo, port):
+        assert any("FAIL closure simulated-raise/0: PoolAllocator" in line for line in demo.stdout)
+        culprit = next(w for w in status_at(port)["workers"] if w["workload"] == "simulated-raise")
+        os.kill(int(culprit["notes"]["pid"]), signal.SIGKILL)
+        assert any("over closure simulated-raise/0" in line for line in demo.stdout)
+
+
 def test_no_process_outlives_kill_9(channel):
     with running("--dir", channel) as (demo, _):
         children = children_of(demo.pid)

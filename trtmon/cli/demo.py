@@ -46,12 +46,15 @@ def demo(
                 if signal.sigtimedwait(stops, 0.05):
                     return
         print("\n".join(_welcome(address, path)), flush=True)
+        failing: dict[str, str] = {}
         while True:
             cast.keep_workers_running()
             if signal.sigtimedwait(stops, 1.0):
                 return
             if cast.daemon and cast.daemon.poll() is not None:
                 refuse("demo", "the daemon has ended, so the demo ends too", 1)
+            if address:
+                failing = _narrate(address.for_clients(), failing)
 
 
 def _usable(directory: str) -> str:
@@ -82,6 +85,23 @@ def _is_up(daemon: Process, address: Address, launched: float) -> bool:
         # An older daemon may hold the port, and ours has yet to find that out.
         return fetch_status(address, timeout=1.0)["daemon"]["started_at"] >= launched
     return False
+
+
+def _narrate(address: Address, before: dict[str, str]) -> dict[str, str]:
+    """Print a line for each gate that has begun or ceased to fail. The daemon's logs would bury the URL."""
+    from trtmon.cli.client import NoAnswer, fetch_status
+    from trtmon.daemon.display import printable
+    from trtmon.daemon.problems import failures_of
+
+    try:
+        failures = failures_of(fetch_status(address, timeout=1.0)["workers"])
+    except NoAnswer:
+        return before
+    now = {f"{each.gate} {each.workload}/{each.worker}": str(each.blocker) for each in failures}
+    lines = [f"FAIL {who}: {what}" for who, what in now.items() if who not in before]
+    for line in (*lines, *(f"over {who}" for who in before if who not in now)):
+        print(time.strftime("%H:%M:%S"), printable(line), flush=True)
+    return now
 
 
 def _welcome(address: Address | None, path: str) -> Iterator[str]:

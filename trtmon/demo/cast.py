@@ -35,7 +35,7 @@ class Cast:
             _stop(self.daemon)
 
     def start_daemon(self, listen: str) -> Process:
-        settings = {**SETTINGS, "listen": listen, "log_level": "warning"}
+        settings = {**SETTINGS, "listen": listen, "log_level": "error"}
         variables = {f"TRTMON_{name.upper()}": value for name, value in settings.items()}
         self.daemon = _start(["trtmon", "serve"], self._environment | variables)
         return self.daemon
