@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from math import inf
 
+from trtmon.gates.graph import GraphMemorySummary
 from trtmon.gates.operational.capacity import Figures
 from trtmon.gates.operational.thresholds import Thresholds
 from trtmon.gates.operational.verdicts import CONFIRMING_SAMPLES, on_gpu, size
@@ -22,7 +23,6 @@ _TRIMS = {
     "graph": "cuDeviceGraphMemTrim returns it",
     "pool": "cuMemPoolTrimTo returns it",
     "torch": "torch.cuda.empty_cache() returns it",
-    "torch_graphs": "no trim returns it while its graphs live: delete old graphs, or let them share a pool",
 }
 _UNREAD = "The graph counters have not been read: `trtmon doctor` says why."
 _WATERMARKS = "Look for code that keeps resetting the high marks. If there is none, suspect the driver."
@@ -40,11 +40,13 @@ def _idle_reserves(figures: Figures) -> Iterator[str]:
     for source, gpu, field in figures:
         if field == "reserved":
             idle = _idle(figures, source, gpu)
-            if source == "torch":  # its totals include the graphs' private pools
-                idle -= _idle(figures, "torch_graphs", gpu)
+            if source == "torch":  # its reserve includes the graphs' private pools, which no trim returns
+                idle -= figures.get(("torch_graphs", gpu, "reserved"), 0.0)
             if idle >= _WORTH_A_TRIM:
                 trim = _TRIMS.get(source, "that pool's own trim returns it")
                 yield f"{source} has {size(idle)} of idle reserve{on_gpu(gpu)}; {trim}."
+            elif source == "torch_graphs" and (held := figures[source, gpu, field]):
+                yield f"{source} holds {size(held)}{on_gpu(gpu)}, which only deleting its graphs returns."
 
 
 class GraphMemory:
@@ -76,14 +78,15 @@ class GraphMemory:
         return self._result
 
     def _faults(self, figures: Figures, gpu: str) -> Iterator[Blocker]:
-        used, used_high, reserved, reserved_high = (figures.get(("graph", gpu, n), 0.0) for n in _COUNTERS)
+        counters = [int(figures["graph", gpu, name]) for name in _COUNTERS]
+        used, used_high, reserved, reserved_high = counters
         if self._budget and reserved > self._budget:
             problem = (
                 f"{size(reserved)} is reserved{on_gpu(gpu)} and {size(used)} used, "
                 f"against a budget of {size(self._budget)}"
             )
             yield Blocker("graph", problem, _IN_USE if used > self._budget else _TRIM)
-        if not (used <= used_high and reserved <= reserved_high):
+        if not GraphMemorySummary(0, *counters).current_counters_within_high_watermarks:
             problem = (
                 f"counters{on_gpu(gpu)} are above their high marks: used {size(used)} against "
                 f"{size(used_high)}, reserved {size(reserved)} against {size(reserved_high)}"

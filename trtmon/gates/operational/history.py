@@ -11,6 +11,7 @@ SPAN = 24  # buckets in the stretch over which a trend is judged
 BUCKETS_PER_WINDOW = SPAN + 1  # the bucket that is still filling counts towards the window too
 MERGED = 12  # fine buckets in a coarse one
 SCALES = (1, MERGED, 4 * MERGED)  # in windows
+_OLD = 56  # with the coarse buckets, over eight days by default: Monday is compared with Friday and Monday
 GAP = inf  # a bucket with no sample; `min` passes over it
 
 
@@ -22,24 +23,27 @@ def usual(values: Sequence[float]) -> float:
 class _Ring:
     """The latest buckets, oldest first."""
 
-    __slots__ = ("levels", "lows")
+    __slots__ = ("levels", "lows", "size")
 
     def __init__(self, size: int) -> None:
-        self.lows = array("f", [GAP]) * size
-        self.levels = array("f", [GAP]) * size
+        self.size = size
+        self.lows = array("f")
+        self.levels = array("f")
 
     def push(self, low: float, level: float) -> None:
-        del self.lows[0], self.levels[0]
+        if len(self.lows) == self.size:
+            del self.lows[0], self.levels[0]
         self.lows.append(low)
         self.levels.append(level)
 
 
 class History:
-    __slots__ = ("_count", "_low", "_sum", "coarse", "fine")
+    __slots__ = ("_count", "_low", "_old", "_sum", "coarse", "fine")
 
     def __init__(self) -> None:
         self.fine = _Ring(2 * SPAN)
         self.coarse = _Ring(2 * SPAN * SCALES[-1] // MERGED)
+        self._old = array("f")  # the highest and the lowest coarse trough of each span that has left
         self._low, self._sum, self._count = GAP, 0.0, 0
 
     def add(self, samples: Sequence[float]) -> None:
@@ -54,17 +58,21 @@ class History:
         """End the open bucket, which is the worker's `number`th, counted from 1."""
         self.fine.push(self._low, self._sum / self._count if self._count else GAP)
         self._low, self._sum, self._count = GAP, 0.0, 0
+        if number % (MERGED * SPAN) == 0 and len(self.coarse.lows) > self.coarse.size - SPAN:
+            if leaving := [low for low in self.coarse.lows[:SPAN] if low != GAP]:
+                self._old.extend((max(leaving), min(leaving)))
+            del self._old[:-_OLD]
         if number % MERGED == 0:
             self.coarse.push(min(self.fine.lows[-MERGED:]), usual(self.fine.levels[-MERGED:]))
 
     def at_scale(self, scale: int) -> tuple[Sequence[float], Sequence[float]]:
-        """Two spans of troughs and of levels, where a span is `scale` windows long."""
+        """Up to two spans of troughs and of levels, where a span is `scale` windows long."""
         if scale == 1:
             return self.fine.lows, self.fine.levels
         lows, levels, step = self.coarse.lows, self.coarse.levels, scale // MERGED
-        starts = range(len(lows) - 2 * SPAN * step, len(lows), step)
+        starts = range(len(lows) % step, len(lows), step)[-2 * SPAN :]
         return [min(lows[n : n + step]) for n in starts], [usual(levels[n : n + step]) for n in starts]
 
-    def troughs_before(self, buckets: int) -> list[float]:
-        """The coarse troughs that are older than so many fine buckets."""
-        return [low for low in self.coarse.lows[: -(buckets // MERGED)] if low != GAP]
+    def troughs_before(self, buckets: int) -> Sequence[float]:
+        """Troughs that are older than so many fine buckets."""
+        return self._old + self.coarse.lows[: -(buckets // MERGED)]

@@ -87,7 +87,7 @@ class _Watch:
     def look(self, scale: int) -> None:
         lows, levels = self.history.at_scale(scale)
         # A small figure may leak by less, and a long stretch must show more.
-        least = min(self.least * sqrt(scale), max(min(lows[-SPAN:]) / 20, self.least / 128))
+        least = min(self.least * sqrt(scale), max(min(lows[-SPAN:], default=0) / 20, self.least / 128))
         rise = trend.find_rise(lows, levels, least)
         if rise and (
             scale in self.rises

@@ -2,18 +2,15 @@
 
 from __future__ import annotations
 
-from contextlib import suppress
 from math import inf
 
 from trtmon.channel.snapshot import Snapshot
-from trtmon.channel.units import parse_duration
 from trtmon.gates.operational.thresholds import Thresholds
 from trtmon.gates.operational.verdicts import PASSING, duration, failing, unknown
 from trtmon.gates.operational.work import long_work
 from trtmon.gates.result import Blocker, GateResult
 
 GATE = "stale_worker"
-_MISSED_BEATS = 3
 _WORKING = unknown(GATE, "A load or a build can hold the GIL, and so stop the heartbeat. Wait for it to end.")
 _EXITING = unknown(GATE, "The worker is exiting.")
 _FROZEN = (
@@ -31,11 +28,7 @@ class StaleWorker:
 
     def judge(self, snapshot: Snapshot, silence: float, now: float) -> GateResult:
         """`silence` is the heartbeat's age. While this passes, the worker's figures are current."""
-        if silence <= self._limit:
-            return PASSING[GATE]
         limit = self._limit
-        with suppress(KeyError, ValueError):
-            limit = max(limit, _MISSED_BEATS * parse_duration(snapshot.notes["interval"]))
         if silence <= limit:
             return PASSING[GATE]
         if snapshot.ending in ("clean", "error"):

@@ -79,8 +79,10 @@ class StuckCall:
         if kind == "span" and not call.stuck_after:
             waited -= sum(end - max(begin, start) for begin, end in self._work if end > start)
         elif kind == "load":  # it advances for as long as its reader does
-            reads = (c.last_end for c in snapshot.calls if c.family == "stream_io" and c.last_end)
-            waited = now - max([start, *reads])
+            streams = (calls for calls in snapshot.calls if calls.family == "stream_io")
+            waited = now - max(
+                [start, *(at or start for c in streams for at in (c.last_end, c.oldest_start))]
+            )
         # An exiting interpreter freezes its daemon threads wherever they are.
         abandoned = snapshot.ending in ("clean", "error") and snapshot.heartbeat - limit < start
         if waited <= limit or (abandoned and start < snapshot.heartbeat):

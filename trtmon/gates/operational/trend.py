@@ -1,18 +1,21 @@
 """Whether a figure's troughs keep rising.
 
-A stretch of history is cut into blocks, and each block must stand above the one before. A few steps leave
-some blocks level, a wave brings one down, and a warm-up bends away from the line at one end.
+There are two tests. In the first, a stretch of history is cut into blocks, and each block must stand above
+the one before: a few steps leave some blocks level, a wave brings one down, and a warm-up bends away from
+the line at one end. The second sees through a large wave, by comparing each moment with one period earlier.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import pairwise
-from statistics import median, median_low
+from math import isfinite
+from statistics import fmean, linear_regression, median, median_low
 from typing import NamedTuple
 
 from trtmon.gates.operational.history import GAP, SPAN
 
+Buckets = Sequence[float]
 Point = tuple[int, float]  # a bucket's position, and its value
 
 
@@ -25,52 +28,59 @@ class Rise(NamedTuple):
 class _View(NamedTuple):
     of_troughs: bool  # else of usual levels, which show a trend through much more noise
     buckets: int
-    blocks: int
-    evenness: float  # the least rise of a block, against the usual rise
-    clearance: float  # the usual rise of a block, against the noise
-    needs_falls: bool = False  # so few blocks would take two steps a window for a leak, without real troughs
+    blocks: int  # enough that two steps a window cannot lift them all
+    evenness: float  # the least rise of a block, against the mean rise
+    clearance: float  # the mean rise of a block, against the noise
+    falls: int = 0  # without real troughs, the levels tell a warm-up from a leak better
 
 
 _VIEWS = (
-    _View(False, SPAN, 6, 0.35, 1.5),
-    _View(True, SPAN, 6, 0.35, 2.0),
-    _View(False, 2 * SPAN, 8, 0.3, 1.0),
-    _View(True, 2 * SPAN, 8, 0.3, 1.5),
-    _View(True, 2 * SPAN, 6, 0.4, 2.5, needs_falls=True),
-    _View(True, 2 * SPAN, 4, 0.6, 5.0, needs_falls=True),
+    _View(False, SPAN, 6, 0.4, 1.6),
+    _View(True, SPAN, 6, 0.45, 3.0, falls=2),
+    _View(False, 2 * SPAN, 8, 0.3, 1.2),
+    _View(True, 2 * SPAN, 8, 0.35, 2.5),
 )
+_FEWEST_POINTS = 8
 _SLOWING = 0.6  # a rise whose end is slower than this share of its start is levelling off
+_PERIODS = [quarter / 4 for quarter in range(32, 65)]  # in buckets; each shorter one has a multiple here
 
 
-def is_covered(lows: Sequence[float]) -> bool:
-    """Whether the last span has enough samples for a verdict."""
-    return _blocks(lows, _VIEWS[0]) is not None
+def is_covered(lows: Buckets) -> bool:
+    """Whether there are enough samples for a verdict."""
+    return any(_blocks(lows, view) for view in _VIEWS)
 
 
-def find_rise(lows: Sequence[float], levels: Sequence[float], least: float) -> Rise | None:
-    """A steady rise of at least `least` a span, up to the end of these two spans of buckets."""
-    if max((low for low in lows[-SPAN // 4 :] if low != GAP), default=0) - min(lows) < least / 2:
-        return None
-    for view in _VIEWS:
-        slope = _slope(lows if view.of_troughs else levels, view, least)
-        if slope:
-            third = view.buckets // 3
-            trough = min(lows[-third:])
-            if trough - min(lows[-view.buckets :][:third]) >= 0.8 * third * slope:
-                return Rise(slope, view.buckets, min(lows[-view.buckets // view.blocks :]))
+def find_rise(lows: Buckets, levels: Buckets, least: float) -> Rise | None:
+    """A steady rise of at least `least` a span, up to the end of these buckets."""
+    for buckets in (SPAN, 2 * SPAN):
+        if len(lows) < buckets:
+            break
+        third = buckets // 3
+        first, middle, last = (min(lows[-buckets:][n : n + third]) for n in range(0, buckets, third))
+        lift = last - first
+        if not least / 4 <= lift < GAP:  # where a healthy figure nearly always stops
+            continue
+        if buckets > SPAN and not 0.2 < (last - middle) / lift < 0.8:
+            continue
+        slopes = [_by_blocks(lows if v.of_troughs else levels, v) for v in _VIEWS if v.buckets == buckets]
+        if buckets > SPAN and not any(slopes):
+            slopes = [_by_period(levels, levels) or _by_period(lows, levels)]
+        for slope in slopes:
+            if slope * SPAN >= least and lift >= 0.8 * third * slope:
+                return Rise(slope, buckets, min(lows[-buckets // 6 :]))
     return None
 
 
-def goes_on(lows: Sequence[float], rise: Rise) -> bool:
+def goes_on(lows: Buckets, rise: Rise) -> bool:
     """A far looser test than `find_rise`, so that a known leak does not come and go."""
     half = rise.buckets // 2
-    before, after = ([low for low in part if low != GAP] for part in (lows[-2 * half : -half], lows[-half:]))
+    before, after = _known(lows[-2 * half : -half]), _known(lows[-half:])
     return bool(before and after) and median(after) - median(before) >= 0.3 * half * rise.slope
 
 
-def is_a_swing(earlier: Sequence[float], rise: Rise) -> bool:
+def is_a_swing(earlier: Buckets, rise: Rise) -> bool:
     """Whether the figure has swung about this high before and come back, as it does with daily traffic."""
-    if not earlier:
+    if not (earlier := _known(earlier)):
         return False
     peak = max(earlier)
     swing = peak - min(*earlier[earlier.index(peak) :], rise.trough - rise.slope * rise.buckets)
@@ -79,69 +89,85 @@ def is_a_swing(earlier: Sequence[float], rise: Rise) -> bool:
     return moves > 4 and rise.trough < peak + swing / 4
 
 
-def _blocks(values: Sequence[float], view: _View) -> list[list[Point]] | None:
-    size = view.buckets // view.blocks
+def _known(values: Buckets) -> list[float]:
+    return [value for value in values if isfinite(value)]
+
+
+def _spread(changes: Sequence[float]) -> float:
+    """For changes between noisy values, about one standard deviation of that noise."""
+    centre = median(changes)
+    return median([abs(change - centre) for change in changes])
+
+
+def _blocks(values: Buckets, view: _View) -> list[list[Point]] | None:
+    first, size = len(values) - view.buckets, view.buckets // view.blocks
+    if first < 0:
+        return None
     blocks = [
         [(n, values[n]) for n in range(start, start + size) if values[n] != GAP]
-        for start in range(len(values) - view.buckets, len(values), size)
+        for start in range(first, len(values), size)
     ]
-    return blocks if all(blocks) else None
+    if sum(map(len, blocks)) < _FEWEST_POINTS and first and values[first - 1] != GAP:
+        blocks[0].insert(0, (first - 1, values[first - 1]))  # the shortest window has no sample to spare
+    return blocks if all(blocks) and sum(map(len, blocks)) >= _FEWEST_POINTS else None
 
 
-def _slope(values: Sequence[float], view: _View, least: float) -> float | None:
+def _by_blocks(values: Buckets, view: _View) -> float:
+    """The slope, or 0 if there is no steady rise."""
     blocks = _blocks(values, view)
     if blocks is None:
-        return None
+        return 0
     pick = min if view.of_troughs else median_low
-    heights = [pick([value for _, value in block]) for block in blocks]
-    rises = [b - a for a, b in pairwise(heights)]
-    rise = median_low(rises)
-    if rise <= 0 or min(rises) < view.evenness * rise:
-        return None
-    if max(rises[-2:]) < _SLOWING * min(rises[:2]):
-        return None
-    size = view.buckets // view.blocks
+    rises = [b - a for a, b in pairwise(pick([value for _, value in block]) for block in blocks)]
+    rise, half = fmean(rises), len(rises) // 2
+    if rise <= 0 or min(rises) < view.evenness * rise or sum(rises[-half:]) < _SLOWING * sum(rises[:half]):
+        return 0
     points = [point for block in blocks for point in block]
-    slope = _fit([(n, height) for n, height in zip(range(0, view.buckets, size), heights, strict=True)])
-    if slope * SPAN < least:
-        return None
-    noise = _noise(values, view.buckets, SPAN if view.of_troughs else 1)
+    noise = _spread([b - a for (_, a), (_, b) in pairwise(points)])
     if rise < view.clearance * noise * view.buckets / len(points):
-        return None
-    if view.needs_falls and _falls(points, max(rise / 4, 5 * noise)) < 3:
-        return None
-    return slope if _is_straight(points, slope, slope / 2 + noise) else None
+        return 0
+    if _falls([value for _, value in points], max(rise, 4.5 * noise)) < view.falls:
+        return 0
+    line = [min(block, key=lambda point: point[1]) for block in blocks] if view.of_troughs else points
+    slope = linear_regression([n for n, _ in line], [value for _, value in line]).slope
+    return slope if slope > 0 and _is_straight(points, slope, slope / 4 + 1.3 * noise) else 0
 
 
-def _fit(points: Sequence[Point]) -> float:
-    """The median slope between pairs, which one large step does not move much."""
-    return median((y - x) / (m - n) for k, (n, x) in enumerate(points) for m, y in points[k + 1 :])
+def _is_straight(points: Sequence[Point], slope: float, slack: float) -> bool:
+    """Whether the rise was at its usual pace at the first point, and still is at the last."""
+    off = [value - slope * n for n, value in points]
+    edge, half = max(len(off) // 6, 1), len(off) // 2
+    return (
+        min(off[edge:-edge]) - 2.5 * slack <= off[0] <= max(off[edge : half + 1]) + slack
+        and min(off[half - 1 : -edge]) - slack <= off[-1]
+    )
 
 
-def _noise(values: Sequence[float], buckets: int, longest_period: int) -> float:
-    """About one standard deviation of what is neither trend nor a wave of up to `longest_period` samples."""
-    known = [value for value in values[-buckets:] if value != GAP]
-    spreads = []
-    for lag in range(1, max(min(longest_period, len(known) - 16), 1) + 1):
-        changes = [b - a for a, b in zip(known, known[lag:], strict=False)]
-        centre = median(changes)
-        spreads.append(median(abs(change - centre) for change in changes))
-    return min(spreads)
+def _by_period(values: Buckets, levels: Buckets) -> float:
+    """The slope, or 0 unless the figure swings and is always about as much above its last period."""
+    for period in _PERIODS:
+        whole, part = int(period), period % 1
+        before = [part * a + (1 - part) * b for a, b in pairwise(values)] if part else values
+        changes = _known([b - a for a, b in zip(before, values[whole + bool(part) :], strict=False)])
+        if len(changes) < 2 * _FEWEST_POINTS:
+            continue
+        count = len(changes)
+        quarters = [median(changes[count * n // 4 : count * (n + 1) // 4]) for n in range(4)]
+        if min(quarters) <= _SLOWING * max(quarters) or min(quarters) <= 0:
+            continue
+        rise, noise = median(changes), _spread(changes)
+        typical = abs(fmean(changes) - rise) < rise / 3  # not so along the teeth of a slower sawtooth
+        if typical and rise >= 3 * noise and _falls(_known(levels), max(rise / 8, 4.5 * noise)) >= 3:
+            return rise / period
+    return 0
 
 
-def _falls(points: Sequence[Point], depth: float) -> int:
-    """How often the figure turns and comes down by `depth`."""
-    count, rising, turn = 0, True, points[0][1]
-    for _, value in points:
+def _falls(values: Buckets, depth: float) -> int:
+    """How often the figure turns and comes down by `depth`. Mere steps never do."""
+    count, rising, turn = 0, True, values[0]
+    for value in values:
         if (value > turn) == rising:
             turn = value
         elif abs(value - turn) > depth:
             count, rising, turn = count + rising, not rising, value
     return count
-
-
-def _is_straight(points: Sequence[Point], slope: float, slack: float) -> bool:
-    """Whether the rise was under way at the first point, and still is at the last."""
-    off = [value - slope * n for n, value in points]
-    edge, half = max(len(off) // 6, 1), len(off) // 2
-    return off[0] <= max(off[edge : half + 1]) + slack and off[-1] >= min(off[half - 1 : -edge]) - slack

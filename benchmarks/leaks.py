@@ -1,0 +1,98 @@
+"""The leak gate beside Prometheus's usual `predict_linear` rule, on the same seeded traces.
+
+    python -m benchmarks.leaks [--traces 2000] [--first-seed 1000000]
+
+The gate was tuned on seeds below 10,000, and the rule is tuned here on the first of those.
+"""
+
+import argparse
+import itertools
+from collections import Counter
+from statistics import quantiles
+
+import numpy as np
+
+from benchmarks.leak_traces import healthy, leaking
+from trtmon.gates.operational import Thresholds
+from trtmon.gates.operational.history import SCALES
+from trtmon.gates.operational.memory_leak import MemoryLeak
+
+TUNING_SEEDS = range(300)
+# predict_linear(used[range], horizon) > limit, for a while: each in windows, and again at each longer scale.
+RULES = list(itertools.product((0.25, 0.5, 1, 1.5), (8, 24, 48, 96, 240, 1000), (0, 0.25, 0.5, 1, 1.5)))
+FIGURE = ("torch", "GPU-0", "used")
+
+
+def gate_finds(trace):
+    """The first leak that the gate reports, counting from the true leak's start if there is one."""
+    gate = MemoryLeak(Thresholds(leak_window=trace.window))
+    gate.plan({FIGURE: 0.0})
+    for at, value in zip(trace.times, trace.values, strict=True):
+        if gate.judge({FIGURE: value}, at).blockers and at >= (trace.begins or 0):
+            return gate.leaks[0]
+    return None
+
+
+def rules_fire(trace, rules):
+    """Whether each rule fires. It sees every sample, and waits for a whole range of them."""
+    values = np.array(trace.values) - trace.values[0]
+    index = np.arange(len(values))
+    per_window = round(trace.window * (len(values) - 1) / (trace.times[-1] - trace.times[0]))
+    sums, moments = (np.concatenate(([0], np.cumsum(terms))) for terms in (values, values * index))
+    counted = np.array(trace.times) >= (trace.begins or 0)
+    fired, fits = np.zeros(len(rules), bool), {}
+    for scale, (n, (span, horizon, wait)) in itertools.product(SCALES, enumerate(rules)):
+        size = max(round(span * scale * per_window), 2)
+        if size > len(values):
+            continue
+        if size not in fits:
+            total, middle = sums[size:] - sums[:-size], index[size - 1 :] - (size - 1) / 2
+            slope = (moments[size:] - moments[:-size] - middle * total) / (size * (size**2 - 1) / 12)
+            fits[size] = total / size + slope * (size - 1) / 2, slope
+        level, slope = fits[size]
+        over = level + slope * horizon * scale * per_window > trace.limit - trace.values[0]
+        steps = index[: len(over)]
+        held = steps - np.maximum.accumulate(np.where(over, -1, steps))
+        fired[n] |= np.any((held > wait * scale * per_window) & counted[size - 1 :])
+    return fired
+
+
+def tuned_rule():
+    """The rule with the fewest misses and false alarms together."""
+    errors = sum(1 + rules_fire(healthy(s), RULES) - rules_fire(leaking(s), RULES) for s in TUNING_SEEDS)
+    return RULES[int(np.argmin(errors))]
+
+
+def report(title, traces, rule):
+    total, gate, peer, errors = Counter(), Counter(), Counter(), []
+    for trace in traces:
+        leak, fired = gate_finds(trace), bool(rules_fire(trace, [rule])[0])
+        for kind in (trace.kind, "all"):
+            total[kind] += 1
+            gate[kind] += leak is not None
+            peer[kind] += fired
+        if leak and trace.rate:
+            errors.append(abs(leak.rate / trace.rate - 1))
+    print(f"\n{title:36}{'traces':>8}{'trtmon':>10}{'predict_linear':>16}")
+    for kind in sorted(total, key=lambda kind: (kind == "all", kind)):
+        count = total[kind]
+        print(f"{kind:36}{count:8}{gate[kind] / count:10.2%}{peer[kind] / count:16.2%}")
+    if errors:
+        deciles = quantiles(errors, n=10)
+        print(f"error of the first reported rate: median {deciles[4]:.0%}, 90th percentile {deciles[8]:.0%}")
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--traces", type=int, default=2000, help="how many of each: leaking and healthy")
+    parser.add_argument("--first-seed", type=int, default=1_000_000)
+    arguments = parser.parse_args()
+    seeds = range(arguments.first_seed, arguments.first_seed + arguments.traces)
+    rule = tuned_rule()
+    print("best of {} rules, in windows: range {}, horizon {}, for {}".format(len(RULES), *rule))
+    report("leaks found within two windows", map(leaking, seeds), rule)
+    report("false alarms", map(healthy, seeds), rule)
+
+
+if __name__ == "__main__":
+    main()
