@@ -68,16 +68,17 @@ class MemoryHeadroom:
         devices = [key for key in figures if key[0] == "device" and key[2] == "limit"]
         # Where the GPU reports no memory of its own, as on Jetson, it uses the machine's.
         limits = [*(devices or [("system", "", "limit")]), ("container", "", "limit")]
-        self._limits = [(used, key) for key in limits if key in figures and (used := (*key[:2], "used"))]
+        pairs = (((*limit[:2], "used"), limit) for limit in limits)
+        self._limits = [(used, limit) for used, limit in pairs if used in figures and limit in figures]
 
     def judge(self, figures: Figures, now: float) -> GateResult:
         thresholds, gauges = self._thresholds, self._gauges
-        readings = [(key, figures.get(key), figures.get(limit)) for key, limit in self._limits]
+        readings = [(key, figures[key], figures[limit]) for key, limit in self._limits]
         if budget := thresholds.memory_budget:
             readings += [((BUDGET, gpu), held, budget) for gpu, held in held_on_gpus(figures).items()]
         result, found = _NO_LIMIT, []
         for key, used, limit in readings:
-            if used is None or not limit:
+            if not limit:
                 continue
             share = used / limit
             gauge = gauges.get(key) or gauges.setdefault(key, _Gauge(share, now))

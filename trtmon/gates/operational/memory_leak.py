@@ -53,9 +53,9 @@ class Leak:
     def subject(self) -> str:
         return self.source if self.field == "used" else self.field
 
-    @property
-    def _advice(self) -> str:
-        return self.subject if self.subject in _REMEDIES else ""
+
+def _advice(leak: Leak) -> str:
+    return leak.subject if leak.subject in _REMEDIES else ""  # a source that a user added
 
 
 def _is_live(key: Key, figures: Figures) -> bool:
@@ -71,7 +71,7 @@ def _blocker(leak: Leak) -> Blocker:
     problem = f"grows by {growth} an hour{on_gpu(leak.gpu_uuid)}"
     if leak.exhaustion is not None:
         problem += f"; memory runs out in about {duration(leak.exhaustion)}"
-    return Blocker(leak.subject, problem, _REMEDIES[leak._advice])
+    return Blocker(leak.subject, problem, _REMEDIES[_advice(leak)])
 
 
 class _Watch:
@@ -124,7 +124,7 @@ class MemoryLeak:
         if now >= self._closes_at:
             self._close(now)
             self._result = self._verdict(figures)
-        self._samples.fromlist([figures[key] for key in self._keys])
+        self._samples.extend(map(figures.__getitem__, self._keys))
         if len(self._samples) >= _RUN * len(self._keys):
             self._sum_up()
         return self._result
@@ -159,7 +159,7 @@ class MemoryLeak:
                 rate = watch.rises[scale][0].slope / (scale * self._width)
                 free = room(figures, source, gpu, self._thresholds.memory_budget) if field == "used" else None
                 leaks.append(Leak(source, gpu, field, rate, None if free is None else free / rate))
-        self.leaks = tuple(sorted(leaks, key=lambda leak: _ORDER.index(leak._advice)))
+        self.leaks = tuple(sorted(leaks, key=lambda leak: _ORDER.index(_advice(leak))))
         if self.leaks:
             return failing(GATE, [_blocker(leak) for leak in self.leaks])
         covered = any(trend.is_covered(watch.history.fine.lows) for watch in self._watches.values())

@@ -7,13 +7,13 @@ the line at one end. The second sees through a large wave, by comparing each mom
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from math import isfinite
 from statistics import fmean, linear_regression, median, median_low
 from typing import NamedTuple
 
-from trtmon.gates.operational.history import GAP, SPAN
+from trtmon.gates.operational.history import GAP, SPAN, usual
 
 Buckets = Sequence[float]
 Point = tuple[int, float]  # a bucket's position, and its value
@@ -37,6 +37,7 @@ class _View(NamedTuple):
 _VIEWS = (
     _View(False, SPAN, 6, 0.4, 1.6),
     _View(True, SPAN, 6, 0.45, 3.0, falls=2),
+    _View(True, SPAN, 6, 0.6, 7.0),
     _View(False, 2 * SPAN, 8, 0.3, 1.2),
     _View(True, 2 * SPAN, 8, 0.35, 2.5),
 )
@@ -60,13 +61,15 @@ def find_rise(lows: Buckets, levels: Buckets, least: float) -> Rise | None:
         lift = last - first
         if not least / 4 <= lift < GAP:  # where a healthy figure nearly always stops
             continue
-        if buckets > SPAN and not 0.2 < (last - middle) / lift < 0.8:
+        # The lowest sample of a short stretch is mostly luck, unless the figure really dips that far.
+        telling = buckets > SPAN or usual(levels[-third:]) - last > 3 * lift
+        if telling and not 0.25 < (last - middle) / lift < 0.75:
             continue
-        slopes = [_by_blocks(lows if v.of_troughs else levels, v) for v in _VIEWS if v.buckets == buckets]
-        if buckets > SPAN and not any(slopes):
-            slopes = [_by_period(levels, levels) or _by_period(lows, levels)]
+        slopes = [_twice(lows if v.of_troughs else levels, v) for v in _VIEWS if v.buckets == buckets]
+        if buckets > SPAN and not any(slopes) and _gain(levels) > max(lift / 4, least / 2):
+            slopes = [_under_a_wave(lows, levels)]
         for slope in slopes:
-            if slope * SPAN >= least and lift >= 0.8 * third * slope:
+            if slope * SPAN >= least and lift >= (1.3 if telling else 0.7) * third * slope:
                 return Rise(slope, buckets, min(lows[-buckets // 6 :]))
     return None
 
@@ -93,6 +96,11 @@ def _known(values: Buckets) -> list[float]:
     return [value for value in values if isfinite(value)]
 
 
+def _gain(levels: Buckets) -> float:
+    """By how much the last span is above the one before, on average. It is cheap, and noise has little."""
+    return fmean(_known(levels[-SPAN:])) - fmean(_known(levels[:-SPAN]))
+
+
 def _spread(changes: Sequence[float]) -> float:
     """For changes between noisy values, about one standard deviation of that noise."""
     centre = median(changes)
@@ -110,6 +118,13 @@ def _blocks(values: Buckets, view: _View) -> list[list[Point]] | None:
     if sum(map(len, blocks)) < _FEWEST_POINTS and first and values[first - 1] != GAP:
         blocks[0].insert(0, (first - 1, values[first - 1]))  # the shortest window has no sample to spare
     return blocks if all(blocks) and sum(map(len, blocks)) >= _FEWEST_POINTS else None
+
+
+def _twice(values: Buckets, view: _View) -> float:
+    """Under noise, a cache that took most of a window to fill can pass for a leak, but only for a moment."""
+    slope = _by_blocks(values, view)
+    no_second_look = len(values) == view.buckets or len(_known(values[-view.buckets :])) < SPAN // 2
+    return slope if slope and (no_second_look or _by_blocks(values[:-1], view)) else 0
 
 
 def _by_blocks(values: Buckets, view: _View) -> float:
@@ -143,23 +158,36 @@ def _is_straight(points: Sequence[Point], slope: float, slack: float) -> bool:
     )
 
 
-def _by_period(values: Buckets, levels: Buckets) -> float:
+def _under_a_wave(lows: Buckets, levels: Buckets) -> float:
     """The slope, or 0 unless the figure swings and is always about as much above its last period."""
+    known = _known(levels)
+    jump = max(b - a for a, b in pairwise(known))
+    # A wave of a few buckets is too coarse to be shifted by a fraction of one, so it is averaged away.
+    smooth = [fmean(levels[n : n + 4]) for n in range(len(levels) - 3)]
+    for values in (levels, lows, smooth):
+        for period, rise, noise in _steady_periods(values):
+            # Two steps a window are periodic too. They differ in being jumps, with no real fall between.
+            depth = rise * (2 if values is smooth else 0.1 if jump < 0.45 * rise else 0.5)
+            if _falls(known, max(depth, 4.5 * noise)) >= 3:
+                return rise / period
+    return 0
+
+
+def _steady_periods(values: Buckets) -> Iterator[tuple[float, float, float]]:
+    """Each period over which the figure always rises by much the same, with that rise and its noise."""
     for period in _PERIODS:
         whole, part = int(period), period % 1
         before = [part * a + (1 - part) * b for a, b in pairwise(values)] if part else values
         changes = _known([b - a for a, b in zip(before, values[whole + bool(part) :], strict=False)])
-        if len(changes) < 2 * _FEWEST_POINTS:
-            continue
         count = len(changes)
-        quarters = [median(changes[count * n // 4 : count * (n + 1) // 4]) for n in range(4)]
-        if min(quarters) <= _SLOWING * max(quarters) or min(quarters) <= 0:
+        if count < 2 * _FEWEST_POINTS:
             continue
-        rise, noise = median(changes), _spread(changes)
-        typical = abs(fmean(changes) - rise) < rise / 3  # not so along the teeth of a slower sawtooth
-        if typical and rise >= 3 * noise and _falls(_known(levels), max(rise / 8, 4.5 * noise)) >= 3:
-            return rise / period
-    return 0
+        quarters = [median(changes[count * n // 4 : count * (n + 1) // 4]) for n in range(4)]
+        if min(quarters) > max(_SLOWING * max(quarters), 0):
+            rise, noise = median(changes), _spread(changes)
+            # The mean is far below the median along the teeth of a slower sawtooth.
+            if rise >= 3 * noise and abs(fmean(changes) - rise) < rise / 3:
+                yield period, rise, noise
 
 
 def _falls(values: Buckets, depth: float) -> int:
