@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from trtmon.daemon.status import Status
 
 Workload = Annotated[str | None, typer.Option(metavar="NAME", help="Show only this workload.")]
-_PATIENCE = 5.0  # then `top` drops its figures, so that old ones never pass for new
+_PATIENCE = 15.0  # then `top` drops its figures, so that old ones never pass for new
 
 
 def status(
