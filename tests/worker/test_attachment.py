@@ -28,7 +28,7 @@ def test_the_worker_side_needs_only_the_standard_library_and_none_of_its_slow_mo
         [sys.executable, "-S", "-c", code], env={"TRTMON_DIR": str(channel)}, cwd=ROOT, text=True
     ).split()
     assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names == {"__main__", "trtmon"}
-    assert not {"typing", "dataclasses", "re", "enum", "threading", "trtmon.gates"} & set(loaded)
+    assert not {"typing", "dataclasses", "re", "enum", "trtmon.gates"} & set(loaded)
 
 
 def test_a_channel_that_cannot_be_made_gives_one_warning_and_is_used_once_it_can(channel):
@@ -76,6 +76,19 @@ def test_a_source_that_blocks_stops_no_heartbeat_and_leaves_no_old_figure(channe
         assert app.sampled().figures == {}
         app.resume().paused()
         eventually(lambda: {("slow", "", "used"), ("host", "", "used")} <= app.worker().figures.keys())
+
+
+def test_a_library_that_a_source_imports_does_not_mistake_the_main_thread(channel):
+    code = """if True:
+        import sys, time, trtmon
+        imported = []
+        trtmon.add_source("first", lambda: imported.append(__import__("threading")))
+        trtmon.attach()
+        while not imported: time.sleep(0.01)
+        assert imported[0].current_thread() is imported[0].main_thread()
+        """
+    command = [sys.executable, "-S", "-c", code]
+    subprocess.run(command, env={"TRTMON_DIR": str(channel)}, cwd=ROOT, check=True, timeout=60)
 
 
 def test_signals_go_to_the_applications_threads(channel):

@@ -150,16 +150,18 @@ def test_a_signal_handler_that_raises_anywhere_leaves_no_call_in_flight(channel,
                 raise {error}
         @trtmon.span("work")
         def decorated(): pass
+        def work():
+            while armed:
+                decorated()
+                with trtmon.span("work"):
+                    pass
         decorated()
         signal.signal(signal.SIGALRM, handler)
         signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-4)
         while raised < 3000:
             try:
                 armed = True
-                while armed:
-                    decorated()
-                    with trtmon.span("work"):
-                        pass
+                work()
             except {error}:
                 caught += 1
         signal.setitimer(signal.ITIMER_REAL, 0)

@@ -6,9 +6,9 @@ and run signal handlers only at calls and backward jumps. So all threads share o
 
 from __future__ import annotations
 
+from _weakref import ref
 from bisect import bisect_left
 from collections import deque
-from weakref import ref
 
 from trtmon.channel.layout import MAX_SERIES, OTHER, Kind, Series, bounds_of, first_failure_word
 from trtmon.channel.writer import Segment, clip, private_words

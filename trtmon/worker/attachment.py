@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import os
 import sys
+from functools import wraps
 
 from trtmon.worker import exits, process, settings, tensorrt, waits
-from trtmon.worker.guard import harmless, warn_once
+from trtmon.worker.guard import harmless, hide_frame, warn_once
 from trtmon.worker.sampler import Sampler
 
 TYPE_CHECKING = False
@@ -68,6 +69,8 @@ def _install() -> None:
     _start_sampler()
     process.on_becoming_worker.append(lambda: _sampler.start_sampling())
     os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_forked_child)
+    if sys.version_info >= (3, 13):
+        _hook_fork()
     # The threads must be gone before the interpreter and the driver shut down.
     exits.install(lambda: _sampler.pause(last_tick=True))
     tensorrt.install()
@@ -95,3 +98,24 @@ def _after_fork() -> None:
 def _in_forked_child() -> None:
     process.renew()
     _start_sampler()
+
+
+def _hook_fork() -> None:
+    """Early releases of 3.13 count the threads after the at-fork hooks have run, so ours must start later."""
+    os_fork = os.fork
+
+    @wraps(os_fork)
+    def fork() -> int:
+        parent = os.getpid()
+        _before_fork()
+        try:
+            return os_fork()
+        except BaseException as error:
+            hide_frame(error)
+            raise
+        finally:
+            if os.getpid() == parent:
+                _after_fork()
+
+    fork.__module__ = "os"
+    os.fork = fork

@@ -6,7 +6,6 @@ the worker must not look frozen for that.
 
 from __future__ import annotations
 
-from math import inf
 from time import monotonic
 
 from trtmon.worker import process, settings
@@ -20,6 +19,7 @@ if TYPE_CHECKING:
 
 _HEARTBEAT = 1.0  # the longest gap, however rarely memory is sampled
 _BEATS_UNTIL_BLOCKED = 10
+_NO_PASS = float("-inf")
 
 chores: list[Callable[[], object]] = []  # run at each beat in a worker
 
@@ -29,7 +29,7 @@ class Sampler:
         self._interval = settings.interval()
         self._memory: Memory | None = None
         self._is_sampling = False
-        self._beats_in_this_pass = -inf
+        self._beats_in_this_pass = _NO_PASS
         period = min(self._interval, _HEARTBEAT)
         self._patience = round(_BEATS_UNTIL_BLOCKED * _HEARTBEAT / period)
         self._beats = Ticker(self._beat, period, first=monotonic() + period)
@@ -75,4 +75,4 @@ class Sampler:
         try:
             self._memory.sample()
         finally:
-            self._beats_in_this_pass = -inf
+            self._beats_in_this_pass = _NO_PASS

@@ -6,6 +6,10 @@ import _imp
 import _signal  # type: ignore[import-not-found]  # `signal` imports enum, which is slow
 import _thread
 import os
+
+# Before 3.13, the thread that first imports this is taken for the main one, and waited for at exit. So it
+# must not be left for a library that one of our threads imports.
+import threading  # noqa: F401
 from time import monotonic
 
 TYPE_CHECKING = False

@@ -5,11 +5,11 @@ It is generated from one template, because a fixed signature and inlined account
 
 from __future__ import annotations
 
+from _weakrefset import WeakSet
 from functools import cache, update_wrapper
 from sys import _getframe
 from time import monotonic
 from types import CodeType, FunctionType
-from weakref import WeakSet
 
 from trtmon.channel.layout import Series
 from trtmon.channel.series import SeriesWriter

@@ -240,7 +240,7 @@ def test_one_call_through_super_and_mixins_counts_once(channel):
         "def allocate(start, result, site, slot): return addresses.take()",
         "allocate = staticmethod(lambda size, alignment, flags: addresses.take())",
         "allocate = classmethod(lambda cls, size, alignment, flags: addresses.take())",
-        "allocate = functools.partial(lambda *args: addresses.take())",
+        "allocate = type('Callable', (), {'__call__': lambda *args: addresses.take()})()",
         "allocate = functools.partialmethod(lambda self, *args: addresses.take(), 1)",
     ],
 )

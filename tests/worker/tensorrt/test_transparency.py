@@ -11,7 +11,10 @@ PROGRAM = """
         try:
             print(repr(action()))
         except BaseException as error:
-            frames = [(frame.name, frame.lineno) for frame in traceback.extract_tb(error.__traceback__)]
+            frames = traceback.extract_tb(error.__traceback__)
+            if sys.version_info < (3, 11):  # where a wrapper cannot take its frame out of a traceback
+                frames = [frame for frame in frames if frame.filename == __file__]
+            frames = [(frame.name, frame.lineno) for frame in frames]
             print(type(error).__name__, str(error).split("Invoked with")[0], frames, repr(error.__context__))
 
     class Mine(Allocator):
