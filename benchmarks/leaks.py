@@ -1,8 +1,8 @@
 """The leak gate beside Prometheus's usual `predict_linear` rule, on the same seeded traces.
 
-    python -m benchmarks.leaks [--traces 2000] [--first-seed 1000000]
+    python -m benchmarks.leaks [--traces 2000] [--first-seed 2000000]
 
-The gate was tuned on seeds below 10,000, and the rule is tuned here on the first of those.
+The gate was tuned on seeds below 2,000,000, and the rule is tuned here on the first of those.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from trtmon.gates.operational.memory_leak import MemoryLeak
 
 TUNING_SEEDS = range(300)
 # predict_linear(used[range], horizon) > limit, for a while: each in windows, and again at each longer scale.
-RULES = list(itertools.product((0.25, 0.5, 1, 1.5), (8, 24, 48, 96, 240, 1000), (0, 0.25, 0.5, 1, 1.5)))
+RULES = list(itertools.product((0.25, 0.5, 1, 1.5), (8, 48, 240, 1000, 5000), (0, 0.5, 1, 1.5, 1.75)))
 FIGURE = ("torch", "GPU-0", "used")
 
 
@@ -85,7 +85,7 @@ def report(title, traces, rule):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--traces", type=int, default=2000, help="how many of each: leaking and healthy")
-    parser.add_argument("--first-seed", type=int, default=1_000_000)
+    parser.add_argument("--first-seed", type=int, default=2_000_000)
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.traces)
     rule = tuned_rule()

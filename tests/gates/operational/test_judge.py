@@ -122,4 +122,4 @@ def test_the_runbook_has_each_gate_and_each_threshold():
     runbook = (ROOT / "docs/runbook.md").read_text()
     assert tuple(re.findall(r"^## (\w+)$", runbook, re.MULTILINE)) == GATES
     names = {field.name for field in dataclasses.fields(Thresholds)} - {"disabled"}
-    assert set(re.findall(r"^\| `(\w+)` \| (?:`|none)", runbook, re.MULTILINE)) == names
+    assert set(re.findall(r"^\| `(\w+)` \| (?:`\d[^|]*|none )\| ", runbook, re.MULTILINE)) == names

@@ -38,8 +38,8 @@ _VIEWS = (
     _View(False, SPAN, 6, 0.4, 1.6),
     _View(True, SPAN, 6, 0.45, 3.0, falls=2),
     _View(True, SPAN, 6, 0.6, 7.0),
-    _View(False, 2 * SPAN, 8, 0.3, 1.2),
-    _View(True, 2 * SPAN, 8, 0.35, 2.5),
+    _View(False, 2 * SPAN, 8, 0.4, 1.6),
+    _View(True, 2 * SPAN, 8, 0.42, 2.5),
 )
 _FEWEST_POINTS = 8
 _SLOWING = 0.6  # a rise whose end is slower than this share of its start is levelling off
@@ -123,8 +123,14 @@ def _blocks(values: Buckets, view: _View) -> list[list[Point]] | None:
 def _twice(values: Buckets, view: _View) -> float:
     """Under noise, a cache that took most of a window to fill can pass for a leak, but only for a moment."""
     slope = _by_blocks(values, view)
-    no_second_look = len(values) == view.buckets or len(_known(values[-view.buckets :])) < SPAN // 2
-    return slope if slope and (no_second_look or _by_blocks(values[:-1], view)) else 0
+    if not slope:
+        return 0
+    earlier = _known(values[: -view.buckets])
+    rose_before = len(values) > 1.6 * SPAN and earlier and earlier[-1] - earlier[0] > 0.5 * SPAN * slope
+    if rose_before or len(earlier) <= (GAP in values):  # a gap makes the first look borrow a sample
+        return slope
+    newest = max(n for n, value in enumerate(values) if value != GAP)
+    return slope if _by_blocks(values[:newest], view) else 0
 
 
 def _by_blocks(values: Buckets, view: _View) -> float:
@@ -168,7 +174,8 @@ def _under_a_wave(lows: Buckets, levels: Buckets) -> float:
         for period, rise, noise in _steady_periods(values):
             # Two steps a window are periodic too. They differ in being jumps, with no real fall between.
             depth = rise * (2 if values is smooth else 0.1 if jump < 0.45 * rise else 0.5)
-            if _falls(known, max(depth, 4.5 * noise)) >= 3:
+            witnesses = (known, _known(lows)) if values is lows else (known,)
+            if all(_falls(witness, max(depth, 4.5 * noise)) >= 3 for witness in witnesses):
                 return rise / period
     return 0
 
