@@ -13,7 +13,7 @@ from contextlib import ExitStack
 import pytest
 
 from tests.daemon.parts import CALLS, EXITS, FileWorker, Process
-from tests.daemons import Daemon, Scrape
+from tests.daemons import Daemon
 from tests.support import eventually
 from trtmon.daemon.server import MAX_CONNECTIONS
 
@@ -101,6 +101,17 @@ def test_slow_and_silent_clients_hold_up_no_scrape_sample_or_stop(channel):
         assert not daemon.logs("internal_error")
 
 
+def test_a_client_that_never_finishes_its_request_is_cut_off(channel):
+    impatient = "import sys, trtmon.daemon.server as s, trtmon.cli.serve as c; s.EXCHANGE_SECONDS = 3; "
+    prefix = (sys.executable, "-c", impatient + "c.main(sys.argv[5:])")
+    with (
+        Daemon(channel, prefix=prefix) as daemon,
+        socket.create_connection(("127.0.0.1", daemon.port), 30) as client,
+    ):
+        client.sendall(b"GET /metrics HTTP/1.1\r\n")
+        assert client.recv(1) == b""
+
+
 @pytest.mark.parametrize("pipe", ["blocked", "non-blocking", "closed"])
 def test_a_log_that_nobody_reads_holds_up_no_sample_scrape_or_stop(channel, pipe):
     reading, writing = os.pipe()
@@ -130,7 +141,7 @@ def test_kubernetes_service_variables_are_ignored(channel):
     with Daemon(
         channel, env={"TRTMON_PORT": "tcp://10.0.0.1:80", "TRTMON_SERVICE_HOST": "10.0.0.1"}
     ) as daemon:
-        assert Scrape(daemon.get("/metrics").body.decode()).value("trtmon_build_info") == 1
+        assert daemon.value("trtmon_build_info") == 1
 
 
 def test_the_command_lists_serve_run_and_probe():

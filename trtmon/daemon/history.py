@@ -40,7 +40,8 @@ class History:
             self._due = max(self._due + self.step, now)
 
     def used(self, source: str, gpu_uuid: str) -> list[float | None]:
-        return [None if isnan(x) else x for x in self._tracks.get((source, gpu_uuid, "used"), ())]
+        track = self._tracks.get((source, gpu_uuid, "used"), ())
+        return [None if isnan(x) else x for x in track] if isnan(sum(track)) else list(track)
 
     def _add_point(self, snapshot: Snapshot) -> None:
         figures, tracks = snapshot.figures, self._tracks
