@@ -8,7 +8,8 @@ import trtmon
 from tests.deploy.cluster import control_plane
 from tests.deploy.programs import CHART, attempt, render, run
 from tests.support import ROOT, eventually
-from trtmon.gates.operational import GATES
+from trtmon.daemon.settings import load_settings
+from trtmon.gates.operational import GATES, Thresholds
 
 PATCH = ROOT / "deploy/kubernetes/sidecar-patch.yaml"
 BOOT = "/run/trtmon-lib/trtmon/worker/boot"
@@ -169,6 +170,21 @@ def test_the_monitor_and_the_policy_select_the_pod_and_its_ports():
     assert (endpoint["scheme"], sidecar["livenessProbe"]["httpGet"]["scheme"]) == ("https", "HTTPS")
     admitted = [("from" in rule, rule["ports"][0]["port"]) for rule in policy["spec"]["ingress"]]
     assert admitted == [(True, 10940), (False, 8000)]
+
+
+def test_the_daemon_reads_each_kind_of_setting_as_it_was_given(tmp_path):
+    own = {"failure_min_calls": 9, "memory_budget": 8_000_000_000}
+    config = {
+        "stuck_after": "30s",
+        "failure_share": 0.7,
+        "disabled_gates": ["closure"],
+        "workloads": {"a.b": own},
+    }
+    (tmp_path / "config").write_text(
+        render({"sidecar": {"config": config}})["ConfigMap"]["data"]["trtmon.toml"]
+    )
+    expected = Thresholds(stuck_after=30, failure_share=0.7, disabled=frozenset({"closure"}), **own)
+    assert load_settings({"config": str(tmp_path / "config")}).thresholds_of("a.b") == expected
 
 
 def test_the_dashboard_passes_through_helm_unchanged():

@@ -68,6 +68,14 @@ def test_containers_with_their_own_users_and_pids_work_with_no_trtmon_in_the_wor
         eventually(lambda: len(list((pod.folder / "trtmon/segments").glob("*.seg"))) == 1)
 
 
+def test_the_default_values_run_the_simulated_workers(make_pod):
+    pod, port = make_pod({"image": ""})
+    with pod:
+        pod.start("trtmon")
+        pod.start("worker")
+        eventually(lambda: value(port, "trtmon_calls_total", workload="simulated-healthy"), timeout=60)
+
+
 def test_without_a_shared_group_the_daemon_reports_permission_and_the_fix(make_pod):
     pod, port = make_pod({})
     with pod:

@@ -26,12 +26,12 @@ install -dm2777 "$work/shared"
 
 check "the image's user is not root" test "$(run id -u)" = 10940
 command=$(buildah inspect --type image --format '{{range .OCIv1.Config.Entrypoint}}{{.}} {{end}}{{range .OCIv1.Config.Cmd}}{{.}} {{end}}' trtmon)
-run $command &
+run $command 2>"$work/daemon.log" &
 run python3 -c "$WORKER" &
 check "its default command serves a worker's counts" run python3 -c "$METRICS" 'trtmon_calls_total\{.*\} [1-9]'
 check "trtmon probe works in it" run trtmon probe stuck_call
 check "trtmon status works in it" run trtmon status
-run trtmon demo --workers-only &
+run trtmon demo --workers-only >/dev/null &
 check "the chart's default workers run in it" run python3 -c "$METRICS" 'trtmon_gate_failing\{.*"stuck_call".*\} 1'
 echo passed
 INSIDE
