@@ -19,9 +19,10 @@ sidecar:
   webConfigSecret: ""
   # Whether that file turns TLS on. The liveness probe and the PodMonitor have to know.
   tls: false
-  # Enough for 64 workers in the Pod. No CPU limit: a throttled daemon would report late.
+  # The requests cover 64 workers in the Pod; the limit leaves room for `trtmon top` beside the daemon.
+  # No CPU limit: a throttled daemon would report late.
   resources:
-    requests: {cpu: 20m, memory: 80Mi}
+    requests: {cpu: 10m, memory: 64Mi}
     limits: {memory: 192Mi}
   # The shared volume. Workers use at most half, about 128 KiB each.
   volumeSize: 64Mi

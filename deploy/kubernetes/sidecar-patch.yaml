@@ -30,7 +30,7 @@ spec:
           volumeMounts:
             - {name: trtmon, mountPath: /run/trtmon}
           resources: &resources
-            requests: {cpu: 20m, memory: 80Mi}
+            requests: {cpu: 10m, memory: 64Mi}
             limits: {memory: 192Mi}
           securityContext: &restricted
             runAsNonRoot: true
