@@ -11,6 +11,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from trtmon.channel import layout
+from trtmon.channel.interfaces import CLOSURE_FAMILIES
 from trtmon.channel.layout import MAX_RECORDS, SEVERITIES, TAG, WORD, Header, Kind, Series
 
 Key = tuple[str, ...]
@@ -184,11 +185,13 @@ class Index:
         self.pick_failures = picker(series.failures for series in self.series)
         self.pick_counts = picker((range(s.buckets.start, s.failures.stop) for s in self.series), "s")
         self.pick_peaks = _word_picker(series.start + Series.PEAK for series in self.series)
+        self.pick_limits = _word_picker(series.start + Series.STUCK_AFTER for series in self.series)
         self.pick_untimed = _word_picker(series.start + Series.UNTIMED for series in self.series)
         blocks = sorted(
             ((span, n) for n, s in enumerate(self.series) for span in s.slots), key=lambda b: b[0].start
         )
         self.pick_slots = picker(span for span, _ in blocks)
+        self.pick_callback_slots = picker(s for s, n in blocks if self.series[n].family in CLOSURE_FAMILIES)
         self.slot_series = array("H", (n for span, n in blocks for _ in span))  # whose each of those slots is
         self._pick_fixed = picker(fixed, "s")
         self._fixed = hash(b"".join(self._pick_fixed.unpack_from(data)))

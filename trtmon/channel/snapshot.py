@@ -5,6 +5,7 @@ Times are the reader's `time.monotonic()`, in seconds.
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, NamedTuple
@@ -202,6 +203,29 @@ class Snapshot:
             count = len(timed) + int(untimed[n])
             busy.append(InFlight(series.family, series.owner, series.method, count, oldest, limit))
         return tuple(busy)
+
+    def is_brisk(self, now: float, seconds: float) -> bool:
+        """Whether each call in flight is younger than `seconds`, and than any span's own limit.
+
+        That is so at nearly every sample, and far cheaper to find out than `in_flight`.
+        """
+        index, data = self.index, self.data
+        if any(index.pick_untimed.unpack_from(data)):
+            return False
+        slots = sorted(index.pick_slots.unpack_from(data))
+        if not slots or slots[-1] <= 0.0:
+            return True
+        age = now - self._local(slots[bisect_right(slots, 0.0)])
+        return age <= seconds and age <= min(filter(None, index.pick_limits.unpack_from(data)), default=age)
+
+    @property
+    def overcounted(self) -> list[InFlight]:
+        """Callbacks with more calls in flight than their peak, which no sound segment shows for long."""
+        index = self.index
+        if max(index.pick_callback_slots.unpack_from(self.data), default=0.0) <= 0.0:
+            return []
+        peaks = index.pick_peaks.unpack_from(self.data)
+        return [busy for busy in self.in_flight if busy.calls > peaks[index.positions[busy[:3]]]]
 
     @cached_property
     def calls(self) -> tuple[Calls, ...]:

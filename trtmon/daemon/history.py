@@ -5,7 +5,7 @@ from __future__ import annotations
 from array import array
 from math import isnan, nan
 
-from trtmon.channel.index import Key
+from trtmon.channel.index import Index, Key
 from trtmon.channel.snapshot import Snapshot
 
 POINTS = 64
@@ -26,6 +26,7 @@ class History:
         self._span = span
         self._due = now
         self._length = 0
+        self._index: Index | None = None
         self._tracks: dict[Key, array[float]] = {}
         # Each series' buckets and failures 10 to 20 s ago, and up to 10 s ago. Rates are differences.
         self.earlier = self._later = (now, _counts(snapshot))
@@ -45,9 +46,11 @@ class History:
 
     def _add_point(self, snapshot: Snapshot) -> None:
         figures, tracks = snapshot.figures, self._tracks
-        for key in figures:
-            if key[2] == "used" and key not in tracks and len(tracks) < _MAX_TRACKS:
-                tracks[key] = array("d", [nan]) * self._length
+        if snapshot.index is not self._index:
+            self._index = snapshot.index
+            for key in snapshot.index.figure_keys:
+                if key[2] == "used" and key not in tracks and len(tracks) < _MAX_TRACKS:
+                    tracks[key] = array("d", [nan]) * self._length
         for key, track in tracks.items():
             track.append(figures.get(key, nan))
         self._length += 1

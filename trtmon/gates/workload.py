@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 from trtmon.channel.snapshot import Evidence, OwnerSnapshot, Snapshot
 from trtmon.gates import safety
-from trtmon.gates.families import FAMILIES, GPU_ALLOCATORS
+from trtmon.gates.families import GPU_ALLOCATORS
 from trtmon.gates.faults import MISCOUNTED
 from trtmon.gates.interface_info import observed_interface_info
 from trtmon.gates.matrix import ClosureMatrix, closure_gate, closure_matrix
@@ -28,9 +28,8 @@ class Review:
 
 def count_miscounts(snapshot: Snapshot, before: Miscounts) -> Miscounts:
     """The history that `in_flight_accounting` needs. Start from `{}`, then pass the last result."""
-    if not any(busy.family in FAMILIES for busy in snapshot.in_flight):
+    if not (wrong := snapshot.overcounted):
         return {}
-    wrong = (calls for calls in snapshot.calls if calls.in_flight > calls.peak)
     keys = ((snapshot.worker_id, calls.family, calls.owner, calls.method) for calls in wrong)
     return {key: min(before.get(key, 0) + 1, _SAMPLES_TO_BLOCK) for key in keys}
 

@@ -14,6 +14,7 @@ from trtmon.gates.result import Blocker, GateResult
 GATE = "stuck_call"
 _UNTIMED = unknown(GATE, "Some calls in flight have no start time: make room in the shared directory.")
 _REMEMBERED_WORK = 32
+_WORTH_NOTING = 1.0  # a shorter load is not taken off the span around it
 
 _STACKS = "Take the worker's stacks with `py-spy dump --native`"
 # By kind of call, innermost first: an outer call is usually stuck only because an inner one is.
@@ -46,6 +47,8 @@ class StuckCall:
         self._work: list[tuple[float, float]] = []  # when loads and builds were seen, in order and apart
 
     def judge(self, snapshot: Snapshot, now: float) -> GateResult:
+        if snapshot.is_brisk(now, min(self._soonest, _WORTH_NOTING)):
+            return PASSING[GATE]
         result, late = PASSING[GATE], []
         for call in snapshot.in_flight:
             start = call.oldest_start
