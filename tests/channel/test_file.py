@@ -125,3 +125,9 @@ def test_a_segment_that_changes_under_its_reader_is_rejected(channel):
             with pytest.raises(Rejected) as rejection:
                 reader.read()
         assert rejection.value.reason == reason
+
+
+def test_all_of_a_segments_memory_can_be_read_however_short_its_file(channel):
+    code = f"{IDLE}print(len(bytes(trtmon.worker.process.current().segment._mapping.bytes)))"
+    with Application(channel, code) as app:
+        assert int(app.finish().stdout) == 4 << 20

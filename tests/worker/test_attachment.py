@@ -28,7 +28,7 @@ def test_the_worker_side_needs_only_the_standard_library_and_none_of_its_slow_mo
         [sys.executable, "-S", "-c", code], env={"TRTMON_DIR": str(channel)}, cwd=ROOT, text=True
     ).split()
     assert {name.partition(".")[0] for name in loaded} - sys.stdlib_module_names == {"__main__", "trtmon"}
-    assert not {"typing", "dataclasses", "re", "enum", "trtmon.gates"} & set(loaded)
+    assert not {"typing", "dataclasses", "re", "enum", "logging", "pathlib", "trtmon.gates"} & set(loaded)
 
 
 def test_a_channel_that_cannot_be_made_gives_one_warning_and_is_used_once_it_can(channel):
@@ -140,3 +140,14 @@ def test_the_default_workload_is_the_applications_name(command, module, name, tm
     (tmp_path / "checkout").mkdir()
     monkeypatch.chdir(tmp_path / "checkout")
     assert application_name(command.split(), module) == name
+
+
+def test_a_relative_directory_means_the_one_at_start_up(channel):
+    code = f"""
+        os.chdir({str(channel.parent)!r})
+        import trtmon
+        work = trtmon.span("work")(print)
+        os.chdir("/")
+        work()
+        """
+    assert run(channel, code, launcher=[], TRTMON_DIR=channel.name).calls("work").finished == 1

@@ -28,6 +28,14 @@ if __name__ == "__main__":
         ("threading.Thread(target=sys.exit, args=(2,)).start()", 0, "clean", None),
         ("raise MemoryError  # here", 1, "error", "MemoryError"),
         ("sys.exit(3)  # here", 3, "error", "SystemExit"),
+        (
+            "import asyncio\nasync def main(): sys.exit(3)  # here\nasyncio.run(main())",
+            3,
+            "error",
+            "SystemExit",
+        ),
+        ("class App: quit = sys.exit\nApp().quit(3)  # here", 3, "error", "SystemExit"),
+        ("import pickle; pickle.loads(pickle.dumps(os._exit))(0)", 0, "clean", None),
         ("os._exit(3)  # here", 3, "error", "os._exit"),
         ("try: 1 / 0  # here\nexcept Exception: sys.exit(1)", 1, "error", "ZeroDivisionError"),
         (HANDLER + "signal.raise_signal(signal.SIGABRT)  # here", 0, "error", "SIGABRT"),
@@ -66,3 +74,21 @@ def test_an_exit_does_not_wait_for_a_source_that_hangs(channel):
         """
     with Application(channel, code) as app:
         assert app.finish().worker().ending == "clean"
+
+
+def test_a_multiprocessing_child_can_pickle_itself_for_a_child_of_its_own(channel):
+    code = """
+        import multiprocessing
+        multiprocessing.set_start_method("spawn", force=True)
+        class Server(multiprocessing.Process):
+            def helper(self): print("helped")
+            def run(self):
+                child = multiprocessing.Process(target=self.helper)
+                child.start()
+                child.join()
+        if __name__ == "__main__":
+            server = Server()
+            server.start()
+            server.join()
+        """
+    assert run(channel, code).stdout == "helped\n"

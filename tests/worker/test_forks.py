@@ -1,5 +1,10 @@
-from tests.applications import calls, evidence, run
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+
+from tests.applications import Application, calls, evidence, run
+from tests.daemons import get
 from tests.rig.tensorrt import VERSIONS
+from tests.support import eventually, free_port
 
 
 def test_each_forked_child_that_works_is_its_own_worker(channel):
@@ -81,3 +86,70 @@ def test_thousands_of_short_lived_helpers_leave_the_directory_small(channel):
     workers = run(channel, code).workers()
     assert sum(calls(worker, "help").finished for worker in workers) == len(workers) == 200
     assert sum(file.stat().st_size for file in channel.iterdir()) <= 200 * 8192
+
+
+def test_a_signal_during_a_fork_reaches_the_application_and_the_heartbeat_goes_on(channel):
+    code = """
+        import random, trtmon
+        trtmon.attach()
+        random.seed(1)
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        signal.signal(signal.SIGCHLD, signal.SIG_IGN)
+        def fork_for_ever():
+            while True:
+                os.fork() or os._exit(0)
+        for _ in range(100):
+            try:
+                signal.setitimer(signal.ITIMER_REAL, random.uniform(1e-3, 1e-2))
+                fork_for_ever()
+            except KeyboardInterrupt:
+                pass
+        pause()
+        """
+    with Application(channel, code) as app:
+        first = app.paused().worker().heartbeat
+        assert app.sampled().heartbeat > first
+        assert app.stderr == ""
+
+
+def test_a_child_on_its_way_to_another_program_has_one_thread(channel):
+    code = """
+        import subprocess, trtmon
+        trtmon.attach()
+        def alone(): assert len(os.listdir("/proc/self/task")) == 1
+        subprocess.run(["true"], preexec_fn=alone, check=True)
+        """
+    assert run(channel, code).worker().ending == "clean"
+
+
+def test_uwsgi_which_forks_in_c_has_a_worker_in_each_child(channel):
+    port = free_port()
+    code = f"""
+        import trtmon
+        @trtmon.span("request")
+        def application(environment, start):
+            start("200 OK", [])
+            return [b"served"]
+        if __name__ == "__main__":
+            import pyuwsgi
+            options = "--master --die-on-term --processes 3 --enable-threads --http-socket 127.0.0.1:{port}"
+            pyuwsgi.run([*options.split(), "--wsgi-file", __file__])
+        else:
+            with trtmon.span("warm-up"): pass
+        """
+
+    def answers():
+        with suppress(OSError):
+            return get(port, "/").body == b"served"
+
+    with Application(channel, code, launcher=[]) as app:
+        try:
+            eventually(answers)
+            with ThreadPoolExecutor(6) as pool:
+                assert all(pool.map(lambda _: answers(), range(299)))
+            served = [[each.finished for each in w.calls if each.method == "request"] for w in app.workers()]
+        finally:
+            app.process.terminate()
+            app.process.wait(30)
+    assert sum(map(sum, served)) == 300
+    assert len(served) > 1

@@ -170,3 +170,54 @@ def test_a_signal_handler_that_raises_anywhere_leaves_no_call_in_flight(channel,
         """
     with Application(channel, code) as app:
         assert not app.paused().sampled().in_flight
+
+
+def test_a_bare_decorator_takes_the_functions_name_and_c_code_can_import_under_it(channel):
+    code = """
+        import trtmon
+        parse = trtmon.span(time.strptime)
+        assert parse("2027", "%Y").tm_year == 2027
+        """
+    assert run(channel, code).calls("strptime").finished == 1
+
+
+def test_a_span_that_can_see_only_a_calls_set_up_says_so(channel):
+    code = "import contextlib, trtmon\n@trtmon.span('load')\n@contextlib.contextmanager\ndef load(): yield"
+    assert "put it directly above the `def`" in run(channel, code).stderr
+
+
+def test_an_async_generator_frees_its_items_and_is_closed_as_without_a_span(channel):
+    code = """
+        import asyncio, trtmon
+        class Item:
+            def __del__(self): print("freed")
+        @trtmon.span("stream")
+        async def items():
+            try:
+                yield Item()
+                print("next")
+                yield 2
+            finally:
+                await asyncio.sleep(0.01)
+                print("closed")
+        async def main():
+            await anext(unfinished)
+            await anext(unfinished)
+        unfinished = items()
+        asyncio.run(main())
+        """
+    app = run(channel, code)
+    assert (app.stdout.split(), app.stderr) == (["freed", "next", "closed"], "")
+    assert (app.calls("stream").finished, app.calls("stream").failed) == (1, 0)
+
+
+def test_a_function_that_is_pickled_by_value_counts_where_it_is_loaded(channel):
+    code = """
+        import cloudpickle, subprocess, trtmon
+        @trtmon.span("double")
+        def double(x): return 2 * x
+        double(1)
+        load = "import pickle, sys; f = pickle.load(sys.stdin.buffer); assert f(2) + f(3) == 10"
+        subprocess.run([sys.executable, "-c", load], input=cloudpickle.dumps(double), check=True)
+        """
+    assert sorted(worker.calls[0].finished for worker in run(channel, code).workers()) == [1, 2]

@@ -15,8 +15,9 @@ class SegmentFile:
     def __init__(self, directory: str, name: str, size: int, mapping: Mapping) -> None:
         """Make the file, move `mapping` into it, and only then give it the name that readers look for."""
         self.directory = directory
+        self._mapping = mapping
         self.path = os.path.join(directory, name + SUFFIX)
-        self.size = 0
+        self.size = size
         ensure_directory(directory)
         check_room(directory, size)
         draft = os.path.join(directory, name + DRAFT_SUFFIX)
@@ -39,6 +40,8 @@ class SegmentFile:
             raise OSError("the application closed the segment's descriptor")
         check_room(self.directory, size - self.size)
         self._reserve(size)
+        self._mapping.extend(self._fd, size)
+        self.size = size
 
     def is_intact(self) -> bool:
         """Whether a daemon can still find this file and see that its worker lives."""
@@ -77,4 +80,3 @@ class SegmentFile:
     def _reserve(self, size: int) -> None:
         # Allocating now makes a full tmpfs an error here, not a SIGBUS at a later write.
         os.posix_fallocate(self._fd, 0, size)
-        self.size = size

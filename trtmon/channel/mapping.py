@@ -5,6 +5,7 @@ Calls in flight hold views of this memory, so it can never be moved or unmapped.
 
 from __future__ import annotations
 
+import errno
 import mmap
 import os
 from functools import partial
@@ -13,6 +14,7 @@ from itertools import starmap
 _MAP_FIXED = 0x10
 _READ_WRITE = mmap.PROT_READ | mmap.PROT_WRITE
 _PRIVATE = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS
+_SHARED_HERE = mmap.MAP_SHARED | _MAP_FIXED
 
 
 class Mapping:
@@ -33,20 +35,25 @@ class Mapping:
         libc.munmap.argtypes = (pointer, size)
         libc.mmap.restype = ctypes.c_ssize_t
         here = ctypes.addressof(ctypes.c_char.from_buffer(self.bytes))
-        self._remap = partial(libc.mmap, here, self._size, _READ_WRITE)
+        self._here, self._mmap = here, libc.mmap
 
         # A first mapping elsewhere shows that the file can be mapped: a failed MAP_FIXED may leave a hole.
         there = libc.mmap(None, length, _READ_WRITE, mmap.MAP_SHARED, fd, 0)
         if there == -1:
             raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
         copy = partial(libc.memcpy, there, here, length)
-        switch = partial(self._remap, mmap.MAP_SHARED | _MAP_FIXED, fd, 0)
+        switch = partial(libc.mmap, here, length, _READ_WRITE, _SHARED_HERE, fd, 0)
         # No bytecode runs between the two steps, so no other thread can write a count that the copy misses.
         _, address = starmap(partial.__call__, [(copy,), (switch,)])
         libc.munmap(there, length)
         if address != here:
-            raise OSError(ctypes.get_errno(), os.strerror(ctypes.get_errno()))
+            raise OSError(errno.ENOMEM, "the segment could not be mapped")
+
+    def extend(self, fd: int, length: int) -> None:
+        """After `move_to`, map more of the file. Mapping past its end would make a stray read a SIGBUS."""
+        if self._mmap(self._here, length, _READ_WRITE, _SHARED_HERE, fd, 0) != self._here:
+            raise OSError(errno.ENOMEM, "the segment could not be mapped")
 
     def leave_file(self) -> None:
         """Become private zeros again, after `move_to`."""
-        self._remap(_PRIVATE | _MAP_FIXED, -1, 0)
+        self._mmap(self._here, self._size, _READ_WRITE, _PRIVATE | _MAP_FIXED, -1, 0)

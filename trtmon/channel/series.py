@@ -77,6 +77,10 @@ class SeriesWriter:
     def is_busy(self) -> bool:
         return any(max(block) > 0 for block in self._blocks)
 
+    def calls_since(self, moment: float) -> int:
+        """At least this many calls have started or ended since then."""
+        return sum(abs(at) >= moment for block in self._blocks for at in block)
+
     def tidy(self, now: float) -> None:
         """Publish the calls that have no slot in the segment, and end those that can no longer end.
 

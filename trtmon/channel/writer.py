@@ -77,7 +77,8 @@ class Segment:
             old = self._file
             if old is None or not old.is_intact():
                 self.beat()
-                self._file = SegmentFile(directory, self.worker_id, self._size_for(self._end), self._mapping)
+                size = max(self._size_for(self._end), old.size if old else 0)
+                self._file = SegmentFile(directory, self.worker_id, size, self._mapping)
                 if old is not None:
                     old.close(moved=True)
 

@@ -8,6 +8,7 @@ import sys
 from collections.abc import Mapping
 
 import trtmon.worker
+from trtmon.worker.forks import UWSGI_HOOKS
 
 _USAGE = """\
 usage: trtmon run [--workload NAME] [--dir DIR] [--interval DURATION] -- CMD...
@@ -22,7 +23,10 @@ def monitored_environment(environment: Mapping[str, str]) -> dict[str, str]:
     boot = os.path.join(os.path.dirname(os.path.abspath(trtmon.worker.__file__)), "boot")
     path = environment.get("PYTHONPATH")
     others = [entry for entry in path.split(os.pathsep) if entry != boot] if path else []
-    return {**environment, "PYTHONPATH": os.pathsep.join([boot, *others])}
+    changed = {UWSGI_HOOKS: "1", **environment, "PYTHONPATH": os.pathsep.join([boot, *others])}
+    if changed.get("TRTMON_DIR"):  # its processes may start in other directories
+        changed["TRTMON_DIR"] = os.path.abspath(changed["TRTMON_DIR"])
+    return changed
 
 
 def _refuse(problem: str, status: int = 2) -> int:
@@ -31,7 +35,7 @@ def _refuse(problem: str, status: int = 2) -> int:
 
 
 def main(arguments: list[str]) -> int:
-    environment, command = monitored_environment(os.environ), list(arguments)
+    environment, command = dict(os.environ), list(arguments)
     while command and command[0].startswith("-") and (word := command.pop(0)) != "--":
         option, equals, value = word.partition("=")
         if option in ("-h", "--help"):
@@ -43,14 +47,14 @@ def main(arguments: list[str]) -> int:
             value = command.pop(0)
         if not value:
             return _refuse(f"{option} needs a value")
-        environment["TRTMON_" + option[2:].upper()] = os.path.abspath(value) if option == "--dir" else value
+        environment["TRTMON_" + option[2:].upper()] = value
     if not command or not command[0]:
         return _refuse("name a command, as in: trtmon run -- python worker.py")
     # Python ignores these two, and an ignored signal stays ignored across exec.
     for number in (signal.SIGPIPE, signal.SIGXFSZ):
         signal.signal(number, signal.SIG_DFL)
     try:
-        os.execvpe(command[0], command, environment)
+        os.execvpe(command[0], command, monitored_environment(environment))
     except FileNotFoundError:
         return _refuse(f"{command[0]!r}: command not found", 127)
     except OSError as error:

@@ -1,14 +1,12 @@
-"""Turns monitoring on in this process, and keeps it right across a fork."""
+"""Turns monitoring on in this process."""
 
 from __future__ import annotations
 
-import os
 import sys
-from functools import wraps
+from _thread import allocate_lock
 
-from trtmon.worker import exits, process, settings, tensorrt, waits
-from trtmon.worker.guard import harmless, hide_frame, warn_once
-from trtmon.worker.sampler import Sampler
+from trtmon.worker import exits, forks, process, settings, tensorrt, waits
+from trtmon.worker.guard import harmless, warn_once
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,8 +14,7 @@ if TYPE_CHECKING:
 
     T = TypeVar("T")
 
-_decision: dict[str, object] = {}
-_sampler: Sampler
+_installed = allocate_lock()  # taken once, and never released
 
 
 def attach(workload: str | None = None) -> None:
@@ -36,20 +33,31 @@ def watch(owner: T, name: str | None = None) -> T:
     return owner
 
 
+@harmless
 def install() -> bool:
     """Put the hooks in place, once, and say whether monitoring is on. The first real use makes a worker."""
-    if "on" not in _decision:
-        on = not settings.disabled()
-        if on and not getattr(sys, "_is_gil_enabled", lambda: True)():
-            warn_once("gil", "this Python runs without the GIL, which exact counts need; it is not monitored")
-            on = False
-        claim = object()
-        if _decision.setdefault("claim", claim) is not claim:  # by another thread, a moment ago
-            return on
-        _decision["on"] = on
-        if on:
-            _install()
-    return bool(_decision["on"])
+    if _installed.locked():
+        return True
+    if settings.disabled():
+        return False
+    if obstacle := _obstacle():
+        warn_once("obstacle", f"this process is not monitored: {obstacle}")
+        return False
+    if _installed.acquire(blocking=False):
+        settings.directory()  # before the application can change its working directory
+        exits.install(forks.stop_sampler)
+        forks.install()
+        tensorrt.install()
+        waits.install()
+    return True
+
+
+def _obstacle() -> str | None:
+    if not getattr(sys, "_is_gil_enabled", lambda: True)():
+        return "it runs without the GIL, which exact counts need"
+    if forks.may_fork_unseen():
+        return f"uWSGI would fork it without telling Python; set {forks.UWSGI_HOOKS}=1"
+    return None
 
 
 @harmless
@@ -62,60 +70,3 @@ def _become_worker(workload: str | None) -> None:
             "workload", f"this worker stays {this.workload!r}: call attach({workload!r}) before any work"
         )
     this.become_worker()
-
-
-@harmless
-def _install() -> None:
-    _start_sampler()
-    process.on_becoming_worker.append(lambda: _sampler.start_sampling())
-    os.register_at_fork(before=_before_fork, after_in_parent=_after_fork, after_in_child=_in_forked_child)
-    if sys.version_info >= (3, 13):
-        _hook_fork()
-    # The threads must be gone before the interpreter and the driver shut down.
-    exits.install(lambda: _sampler.pause(last_tick=True))
-    tensorrt.install()
-    waits.install()
-
-
-@harmless
-def _start_sampler() -> None:
-    global _sampler
-    _sampler = Sampler()
-
-
-@harmless
-def _before_fork() -> None:
-    # A thread may hold a lock that the child will need, and from 3.12 Python warns of that.
-    _sampler.pause()
-
-
-@harmless
-def _after_fork() -> None:
-    _sampler.resume()
-
-
-@harmless
-def _in_forked_child() -> None:
-    process.renew()
-    _start_sampler()
-
-
-def _hook_fork() -> None:
-    """Early releases of 3.13 count the threads after the at-fork hooks have run, so ours must start later."""
-    os_fork = os.fork
-
-    @wraps(os_fork)
-    def fork() -> int:
-        parent = os.getpid()
-        _before_fork()
-        try:
-            return os_fork()
-        except BaseException as error:
-            hide_frame(error)
-            raise
-        finally:
-            if os.getpid() == parent:
-                _after_fork()
-
-    fork.__module__ = "os"
-    os.fork = fork

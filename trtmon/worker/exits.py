@@ -10,24 +10,26 @@ from _thread import get_native_id
 from functools import wraps
 from types import ModuleType
 
-from trtmon.worker import process
-from trtmon.worker.guard import describe, harmless, hide_frame, place
+from trtmon.worker import patching, process
+from trtmon.worker.guard import calling_frame, calling_line, describe, harmless, hide_frame, line_of
 from trtmon.worker.imports import when_imported
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
     from collections.abc import Callable
     from types import FrameType
-    from typing import Any, NoReturn
+    from typing import Any
 
 _endings: list[tuple[str, str]] = []  # (reason, error); the first one is the cause
+_last_request: list[tuple[tuple[str, str], FrameType]] = []  # of `sys.exit`, and the main program's frame
 
 
 def install(stop_sampler: Callable[[], object]) -> None:
     atexit.register(_at_exit, stop_sampler)
     process.on_renewal.append(_endings.clear)
-    _hook_sys_exit()
-    _hook_os_exit()
+    process.on_renewal.append(_last_request.clear)
+    patching.replace(sys, "exit", _sys_exit)
+    patching.replace(os, "_exit", _os_exit)
     when_imported("multiprocessing.process", _hook_multiprocessing)
 
 
@@ -45,11 +47,9 @@ def _ending_of(error: BaseException) -> tuple[str, str]:
 
 
 def _cause(call: str) -> str:
-    """For an exit that the caller's caller asks for: the exception being handled, else that line."""
-    if (error := sys.exc_info()[1]) is not None:
-        return describe(error)
-    frame = sys._getframe(1).f_back
-    return f"{call} at {place(frame.f_code.co_filename, frame.f_lineno)}" if frame else call
+    """For an exit that the application is asking for: the exception being handled, else the line."""
+    error = sys.exc_info()[1]
+    return f"{call} at {calling_line()}" if error is None else describe(error)
 
 
 @harmless
@@ -68,6 +68,13 @@ def _at_exit(stop_sampler: Callable[[], object]) -> None:
     traceback = getattr(error, "__traceback__", None)
     if error and traceback and traceback.tb_frame.f_globals.get("__name__") in ("__main__", "runpy"):
         _endings.append(_ending_of(error))
+    if _last_request:
+        from opcode import opname
+
+        ending, outermost = _last_request.pop()
+        if not opname[outermost.f_code.co_code[outermost.f_lasti]].startswith("RETURN"):
+            _endings.append(ending)  # the main program did not reach its end, so nothing caught that exit
+        del outermost
     _record()
     stop_sampler()
     # TensorRT frees its blocks while the interpreter wipes the globals of every module in sys.modules.
@@ -78,58 +85,30 @@ def _at_exit(stop_sampler: Callable[[], object]) -> None:
             vars(sys.modules[name]).update(vars(module))
 
 
-class _PendingExit:
-    """Lives as long as a SystemExit's traceback. If no Python code runs as it dies, none caught it."""
-
-    def __init__(self, ending: tuple[str, str]) -> None:
-        self._ending = ending
-
-    @harmless
-    def __del__(self) -> None:
-        if sys._getframe(1).f_back is None and get_native_id() == os.getpid():
-            _endings.append(self._ending)
-
-
-def _note_abort(caller: FrameType | None) -> None:
-    """gunicorn ends a worker that timed out by SIGABRT. Its handler's SystemExit is caught; it exits 0."""
-    handler = getattr(_signal.getsignal(_signal.SIGABRT), "__code__", None)
-    aborted = caller and caller.f_code is handler and _signal.SIGABRT in _first_arguments(caller)
-    if caller and aborted and (interrupted := caller.f_back):
-        _endings.append(
-            ("error", f"SIGABRT at {place(interrupted.f_code.co_filename, interrupted.f_lineno)}")
-        )
-
-
-def _first_arguments(frame: FrameType) -> list[int]:
-    """One handler may serve several signals."""
-    values = (frame.f_locals.get(name) for name in frame.f_code.co_varnames[:2])
-    return [value for value in values if isinstance(value, int)]
-
-
-def _hook_sys_exit() -> None:
+def _sys_exit(sys_exit: Callable[..., Any], *args: Any, **kwargs: Any) -> Any:
     """Servers catch a worker's exception and call `sys.exit(1)`, and atexit is never told the status."""
-    sys_exit = sys.exit
-
-    @wraps(sys_exit)
-    def exit(status: Any = None, /) -> NoReturn:
-        _note_abort(sys._getframe().f_back)
-        _pending = _PendingExit(_ending_of_status(status, _cause("SystemExit")))
-        sys_exit(status)
-
-    sys.exit = exit
+    _note_request(args[0] if args else None)
+    return sys_exit(*args, **kwargs)
 
 
-def _hook_os_exit() -> None:
-    os_exit = os._exit
+@harmless
+def _note_request(status: object) -> None:
+    if get_native_id() != os.getpid() or (frame := calling_frame()) is None:
+        return  # in any other thread, it ends only that thread
+    # gunicorn ends a worker that timed out by SIGABRT. Its handler's SystemExit is caught, and it exits 0.
+    if frame.f_code is getattr(_signal.getsignal(_signal.SIGABRT), "__code__", None) and frame.f_back:
+        arguments = (frame.f_locals.get(name) for name in frame.f_code.co_varnames[:2])
+        if _signal.SIGABRT in (each for each in arguments if isinstance(each, int)):  # it may serve several
+            _endings.append(("error", f"SIGABRT at {line_of(frame.f_back)}"))
+    while frame.f_back:
+        frame = frame.f_back
+    _last_request[:] = [(_ending_of_status(status, _cause("SystemExit")), frame)]
 
-    @wraps(os_exit)
-    def _exit(status: int) -> NoReturn:
-        _endings.append(_ending_of_status(status, _cause("os._exit")))
-        _record()
-        os_exit(status)
 
-    _exit.__module__ = "os"  # where pickle will look for it
-    os._exit = _exit
+def _os_exit(os_exit: Callable[[int], Any], status: int) -> Any:
+    _endings.append(_ending_of_status(status, _cause("os._exit")))
+    _record()
+    return os_exit(status)
 
 
 def _hook_multiprocessing(module: ModuleType) -> None:
@@ -138,9 +117,12 @@ def _hook_multiprocessing(module: ModuleType) -> None:
 
     @wraps(bootstrap)
     def observed_bootstrap(self: Any, *args: Any, **kwargs: Any) -> Any:
-        run = self.run
+        run, attributes = self.run, vars(self)
+        own = {"run": run} if "run" in attributes else {}
 
         def observed_run() -> None:
+            del attributes["run"]  # the child may pickle this object for children of its own
+            attributes.update(own)
             try:
                 run()
             except BaseException as error:
@@ -148,7 +130,7 @@ def _hook_multiprocessing(module: ModuleType) -> None:
                 hide_frame(error)
                 raise
 
-        self.run = observed_run
+        attributes["run"] = observed_run
         return bootstrap(self, *args, **kwargs)
 
     module.BaseProcess._bootstrap = observed_bootstrap

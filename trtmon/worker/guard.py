@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import sys
 from functools import wraps
+from sys import _getframe  # by name, since `sys` is emptied while the interpreter exits
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -37,6 +38,22 @@ def place(file: str, line: int | None) -> str:
 
 def is_ours(frame: FrameType) -> bool:
     return frame.f_code.co_filename.startswith((WRAPPER_FILE, _PACKAGE + "worker/", _PACKAGE + "channel/"))
+
+
+def line_of(frame: FrameType) -> str:
+    return place(frame.f_code.co_filename, frame.f_lineno)
+
+
+def calling_frame() -> FrameType | None:
+    """Where the application entered trtmon's code; None on a native thread."""
+    frame: FrameType | None = _getframe(1)
+    while frame is not None and is_ours(frame):
+        frame = frame.f_back
+    return frame
+
+
+def calling_line() -> str:
+    return line_of(frame) if (frame := calling_frame()) else ""
 
 
 def _entries(error: BaseException) -> list[TracebackType]:

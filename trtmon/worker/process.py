@@ -36,7 +36,6 @@ class Process:
             facts = {"version": trtmon.__version__, "python": python, "pid": str(os.getpid()), **shared_notes}
             for key, text in facts.items():
                 self.segment.note(key, text)
-            self._directory = settings.directory()
             self.workload = workload
             self.publish()
         for callback in on_becoming_worker:
@@ -46,12 +45,12 @@ class Process:
         """Make sure that the daemon can find this worker. If it cannot, counting goes on for a later try."""
         with self.segment.lock:
             try:
-                self.segment.publish(self._directory)
+                self.segment.publish(settings.directory())
             except OSError as error:
                 if is_from_signal_handler(error):
                     raise
                 hint = "; join the directory's group" if isinstance(error, PermissionError) else ""
-                problem = f"cannot publish in {self._directory}: {error.strerror}{hint}"
+                problem = f"cannot publish in {settings.directory()}: {error.strerror}{hint}"
                 warn_once("channel", f"{problem}. The worker runs on, unmonitored until that changes")
 
 

@@ -28,28 +28,29 @@ class Sampler:
     def __init__(self) -> None:
         self._interval = settings.interval()
         self._memory: Memory | None = None
-        self._is_sampling = False
         self._beats_in_this_pass = _NO_PASS
         period = min(self._interval, _HEARTBEAT)
         self._patience = round(_BEATS_UNTIL_BLOCKED * _HEARTBEAT / period)
         self._beats = Ticker(self._beat, period, first=monotonic() + period)
         self._samples = Ticker(self._sample, self._interval, first=0.0)
-        self._beats.resume()
+
+    def start(self) -> None:
+        """Begin to watch for this process's first use of CUDA."""
+        self._beats.start()
 
     def start_sampling(self) -> None:
         """This process has become a worker."""
-        if not self._is_sampling:
-            self._is_sampling = True
-            self._samples.resume()
-            self._beats.tick_soon()
+        self._beats.tick_soon()
+        self._beats.start()
+        self._samples.start()
 
-    def pause(self, *, last_tick: bool = False) -> None:
-        self._beats.pause(last_tick=last_tick)
-        self._samples.pause(last_tick=last_tick)
+    def pause(self, reason: object, *, last_tick: bool = False) -> None:
+        self._beats.pause(reason, last_tick=last_tick)
+        self._samples.pause(reason, last_tick=last_tick)
 
-    def resume(self) -> None:
-        self._beats.resume()
-        self._samples.resume()
+    def resume(self, reason: object) -> None:
+        self._beats.resume(reason)
+        self._samples.resume(reason)
 
     @harmless
     def _beat(self) -> None:
@@ -57,7 +58,7 @@ class Sampler:
         if this.workload is None and not cuda_in_use():
             return
         this.become_worker()
-        self.start_sampling()
+        self._samples.start()
         this.segment.beat()
         this.publish()
         this.series.tidy(monotonic())

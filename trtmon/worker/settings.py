@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import sys
+from functools import cache
 
 from trtmon.channel.directory import default_directory
 from trtmon.channel.units import parse_duration
@@ -20,6 +21,7 @@ def disabled() -> bool:
     return os.environ.get("TRTMON_DISABLE", "").strip().lower() not in ("", "0", "false", "no", "off")
 
 
+@cache
 def directory() -> str:
     return os.path.abspath(os.environ.get("TRTMON_DIR") or default_directory())
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import sys
 from functools import wraps
-from sys import _getframe
 from time import monotonic
 
 from trtmon.channel.layout import Series
@@ -12,11 +12,11 @@ from trtmon.channel.units import parse_duration
 from trtmon.worker import process
 from trtmon.worker.attachment import install
 from trtmon.worker.guard import describe, harmless, hide_frame, warn_once
-from trtmon.worker.wrappers import NO_HOOKS, FunctionSite, wrap
+from trtmon.worker.wrappers import NO_HOOKS, FunctionSite, unwrapped, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import AsyncGenerator, Callable, Generator
+    from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
     from typing import Any, TypeVar
 
     from trtmon.channel.writer import Words
@@ -29,9 +29,14 @@ _REASONS = ("cancelled",)
 _MAX_REMEMBERED = 4096
 _NEVER = 1e18  # a segment holds no infinity
 _GENERATOR, _COROUTINE, _ASYNC_GENERATOR = 0x20, 0x80, 0x200  # code flags; `inspect` is slow to import
+_DEFERRED = _GENERATOR | _COROUTINE | _ASYNC_GENERATOR
 
 _series: dict[object, SeriesWriter] = {}
 process.on_renewal.append(_series.clear)
+
+
+def _name_of(function: object) -> str:
+    return getattr(function, "__name__", type(function).__name__)
 
 
 def _parts(key: Key) -> tuple[str, Any]:
@@ -79,6 +84,8 @@ def span(name: str, *, stuck_after: float | str | None = None) -> Span:
 
     `stuck_after`, a duration or a number of seconds, replaces the daemon's limit for all spans of this name.
     """
+    if type(name) is not str and callable(name):  # a bare `@trtmon.span`
+        return span(_name_of(name), stuck_after=stuck_after)(name)  # type: ignore[return-value]
     new = Span()  # an `__init__` would take three times as long
     new._key = name if stuck_after is None else (name, stuck_after)
     new._call = new._overlapping = None
@@ -112,10 +119,10 @@ class Span:
             fresh: dict[int, list[Call]] = {}
             if self._overlapping is None:
                 self._overlapping = fresh
-            self._overlapping.setdefault(id(_getframe(1)), []).append(call)
+            self._overlapping.setdefault(id(sys._getframe(1)), []).append(call)
 
     def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
-        call = self._overlapped(id(_getframe(1))) if self._overlapping else None
+        call = self._overlapped(id(sys._getframe(1))) if self._overlapping else None
         if call is None:
             call, self._call = self._call, None
         if call is not None:
@@ -142,11 +149,11 @@ class Span:
             return function
         if isinstance(function, (staticmethod, classmethod)):
             return type(function)(self(function.__func__))
-        name, stuck_after = _parts(self._key)
+        name, stuck_after = _parts(key := self._key)
         harmless(process.current().series.get)("span", "", name, _REASONS)  # so that it shows at 0
 
         def admit(_: None) -> _SpanSite | None:
-            series = _admit(self._key)
+            series = _admit(key)
             return _SpanSite(series) if series else None
 
         async def coroutine(*args: Any, **kwargs: Any) -> Any:
@@ -160,14 +167,14 @@ class Span:
         async def async_generator(*args: Any, **kwargs: Any) -> AsyncGenerator[Any, Any]:
             with span(name, stuck_after=stuck_after):
                 inner = function(*args, **kwargs)
-                step = inner.asend(None)
+                step = _first_step(inner)
                 while True:
                     try:
-                        item = await step
+                        items = [await step]  # a variable would keep the item alive through the next step
                     except StopAsyncIteration:
                         return
                     try:
-                        step = inner.asend((yield item))
+                        step = inner.asend((yield items.pop()))
                     except GeneratorExit:
                         await inner.aclose()
                         raise
@@ -176,9 +183,22 @@ class Span:
                         step = inner.athrow(error)
 
         flags = _code_flags(function)
+        if _code_flags(unwrapped(function)) & _DEFERRED and not flags & _DEFERRED:
+            problem = f"span {name!r} lies over another decorator, so it may time only the call's set-up"
+            warn_once("decorator", f"{problem}: put it directly above the `def`")
         kinds = ((_COROUTINE, coroutine), (_GENERATOR, generator), (_ASYNC_GENERATOR, async_generator))
         wrapper: Any = next((wraps(function)(each) for flag, each in kinds if flags & flag), None)
         return wrapper or wrap(function, {}, admit, NO_HOOKS, arity=None)  # type: ignore[return-value]
+
+
+def _first_step(inner: AsyncGenerator[Any, Any]) -> Awaitable[Any]:
+    """Hide `inner` from the event loop, which would otherwise close it and its wrapper at the same time."""
+    hooks = sys.get_asyncgen_hooks()
+    sys.set_asyncgen_hooks(firstiter=None, finalizer=lambda _: None)
+    try:
+        return inner.asend(None)
+    finally:
+        sys.set_asyncgen_hooks(*hooks)
 
 
 def _code_flags(function: Any) -> int:

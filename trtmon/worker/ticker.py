@@ -23,9 +23,15 @@ if hasattr(_thread.start_new_thread, "__code__"):
     _thread = _imp.create_builtin(_thread.__spec__)
     _imp.exec_builtin(_thread)
 
+_never = _thread.allocate_lock()  # waiting for it is a sleep that they have not patched either
+_never.acquire()
+
 
 class Ticker:
-    """Calls `tick`, which must not raise, at the time `first` and then every `period` seconds."""
+    """Calls `tick`, which must not raise, at the time `first` and then every `period` seconds.
+
+    A signal handler may raise in any method, so each leaves a sound state at every step, and can be repeated.
+    """
 
     def __init__(self, tick: Callable[[], object], period: float, *, first: float) -> None:
         self._tick = tick
@@ -33,39 +39,40 @@ class Ticker:
         self._due = first
         self._state = _thread.RLock()
         self._alarm = _thread.allocate_lock()  # released to wake the thread
-        self._alarm.acquire()
-        self._running = _thread.allocate_lock()  # held on the thread's behalf while it exists
-        self._pauses = 1
+        self._pauses: set[object] = {self}
+        self._threads: list[int] = []
         self._tick_before_pause = False
         self._hung = False
         self._task = ""
 
-    def resume(self) -> None:
-        """Start the thread, once each `pause` has had its `resume`. A new ticker is paused."""
+    def start(self) -> None:
+        self.resume(self)
+
+    def resume(self, reason: object) -> None:
+        """Run the thread again, unless it is paused for another reason too."""
         with self._state:
-            self._pauses -= 1
-            if not self._pauses and self._running.acquire(blocking=False):
-                try:
-                    _thread.start_new_thread(self._run, ())
+            self._pauses.discard(reason)
+            if not self._pauses and not self._threads:
+                try:  # in one step, so that a thread that has started is always on record
+                    self._threads.extend(map(_thread.start_new_thread, [self._run], [()]))
                 except RuntimeError as error:
-                    self._running.release()
                     if "shutdown" not in str(error):  # some releases allow no thread at exit
                         raise
 
-    def pause(self, *, last_tick: bool = False) -> None:
+    def pause(self, reason: object, *, last_tick: bool = False) -> None:
         """End the thread, waiting a bounded time."""
         with self._state:
-            self._pauses += 1
+            self._pauses.add(reason)
             self._tick_before_pause = last_tick
             self._wake()
         deadline = monotonic() + (0 if self._hung else _PATIENCE)
-        if not self._running.acquire(timeout=max(deadline - monotonic(), 0)):
-            self._hung = True  # in the driver, most likely; later forks do not wait for it again
-            return
-        self._running.release()
-        # Python's warning about forking with threads counts the kernel's, and that one outlives the lock.
-        while self._task and os.path.exists(self._task) and monotonic() < deadline:
-            os.sched_yield()
+        # Python's warning about forking with threads counts the kernel's, which outlives `_run`.
+        while self._threads or os.path.exists(self._task):
+            if monotonic() >= deadline:
+                self._hung = True  # in the driver, most likely; later forks do not wait for it again
+                return
+            _never.acquire(timeout=5e-5)
+        self._task = ""
 
     def tick_soon(self) -> None:
         self._due = 0.0
@@ -83,7 +90,7 @@ class Ticker:
             with self._state:
                 last, self._tick_before_pause = self._tick_before_pause, False
                 if self._pauses and not last:
-                    self._running.release()
+                    self._threads.clear()
                     return
             if last or monotonic() >= self._due:
                 self._due = monotonic() + self._period

@@ -5,31 +5,32 @@ It is generated from one template, because a fixed signature and inlined account
 
 from __future__ import annotations
 
+import builtins
 from _weakrefset import WeakSet
 from functools import cache, update_wrapper
-from sys import _getframe
 from time import monotonic
-from types import CodeType, FunctionType
+from types import CodeType, FunctionType, SimpleNamespace
 
 from trtmon.channel.layout import Series
 from trtmon.channel.series import SeriesWriter
 from trtmon.worker import process
-from trtmon.worker.guard import WRAPPER_FILE, absorb, describe, harmless, hide_frame, is_ours, place
+from trtmon.worker.guard import WRAPPER_FILE, absorb, calling_line, describe, harmless, hide_frame
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
-    from collections.abc import Callable, Mapping
-    from types import FrameType
+    from collections.abc import Callable
     from typing import Any
 
     from trtmon.channel.writer import Words
 
 _TEMPLATE = f"""
 def {{name}}({{parameters}}):
+    global latest
     site = latest
     subject = site.subject
     if subject() is not {{subject}}:
-        site = find(id({{subject}})) or admit({{subject}}) or BYPASS
+        if (site := find(id({{subject}}))) is None:
+            site = latest = admit({{subject}}) or BYPASS
         if site is BYPASS:
             return function({{arguments}})
     series = site.series
@@ -59,6 +60,7 @@ def {{name}}({{parameters}}):
     {{after}}
     return result
 """
+_BUILTINS = vars(builtins)
 _VARIADIC = 0x04 | 0x08  # CO_VARARGS and CO_VARKEYWORDS
 
 
@@ -71,6 +73,10 @@ class Site:
 
     def retire(self) -> None:
         self.subject = object  # which gives something that is no call's subject
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        """Ray, Dask and joblib pickle a function with its globals. In the copy, the site is a retired one."""
+        return SimpleNamespace, (), {"subject": object}
 
     @harmless
     def raised(self, error: BaseException, slot: Words, start: float) -> None:
@@ -98,22 +104,6 @@ class Hooks:
         self.before = before
         self.after = after
         self.undo = undo
-
-
-def wrapper_frame() -> FrameType | None:
-    """The frame of the innermost counted call on this thread."""
-    frame: FrameType | None = _getframe(1)
-    while frame is not None and frame.f_code.co_filename != WRAPPER_FILE:
-        frame = frame.f_back
-    return frame
-
-
-def calling_line() -> str:
-    """The `file:line` from which the application entered trtmon's code; "" on a native thread."""
-    frame: FrameType | None = _getframe(1)
-    while frame is not None and is_ours(frame):
-        frame = frame.f_back
-    return place(frame.f_code.co_filename, frame.f_lineno) if frame else ""
 
 
 def _guarded(statement: str, depth: int) -> str:
@@ -165,17 +155,22 @@ def _code_for(function: object, name: str, hooks: Hooks, arity: int | None) -> C
     return code.replace(co_varnames=names, co_posonlyargcount=own.co_posonlyargcount)
 
 
+def unwrapped(function: Any) -> Any:
+    """What lies under all its decorators. The depth is bounded, since a mock has every attribute."""
+    for _ in range(32):
+        function = getattr(function, "__wrapped__", function)
+    return function
+
+
 def _parameter_names(function: Any, arity: int) -> list[str | None]:
-    while hasattr(function, "__wrapped__"):
-        function = function.__wrapped__
-    code = getattr(function, "__code__", None)
+    code = getattr(unwrapped(function), "__code__", None)
     names: list[str | None] = list(code.co_varnames[1 : code.co_argcount]) if code else []
     return (names + [None] * arity)[:arity]
 
 
 def wrap(
     function: Callable[..., Any],
-    sites: Mapping[int, Site],
+    sites: dict[int, Site],
     admit: Callable[[Any], Site | None],
     hooks: Hooks,
     *,
@@ -194,21 +189,15 @@ def wrap(
     def positional(args: tuple[Any, ...], kwargs: dict[str | None, Any]) -> list[Any]:
         return [args[n] if n < len(args) else kwargs.get(each, 0) for n, each in enumerate(names)]
 
-    @harmless
-    def admit_as_latest(subject: object) -> Site:
-        site = namespace["latest"] = admit(subject) or BYPASS
-        return site
-
-    namespace: dict[str, Any] = {
-        "__builtins__": {
-            each.__name__: each for each in (id, int, type, BaseException, Exception, IndexError)
-        },
-        **{each.__name__: each for each in (monotonic, absorb, hide_frame, positional)},
+    namespace = {
+        "__name__": __name__,
+        "__builtins__": _BUILTINS,
         "BYPASS": BYPASS,
         "latest": BYPASS,
-        "function": function,
         "find": sites.get,
-        "admit": admit_as_latest,
+        "function": function,
+        "admit": harmless(admit),
+        **{each.__name__: each for each in (monotonic, absorb, hide_frame, positional)},
     }
     code = _code_for(function, name, hooks, arity)
     wrapper = FunctionType(

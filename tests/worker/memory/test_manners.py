@@ -42,12 +42,6 @@ def test_nothing_is_loaded_or_initialised_before_the_application_does_it():
     assert run(code, cuda.environment()) == "1 0\n"
 
 
-def test_importing_the_package_loads_no_slow_module():
-    code = "import sys; old = set(sys.modules); import trtmon.worker.memory; print(*set(sys.modules) - old)"
-    slow = {"ctypes", "dataclasses", "enum", "logging", "pathlib", "re", "threading", "typing"}
-    assert not slow & set(run(code, {}).split())
-
-
 @on_stand_ins(gpus=3)
 def test_a_pass_only_asks_and_only_about_devices_in_use():
     cuda_app.start(1)

@@ -150,3 +150,72 @@ def test_owners_and_contexts_made_for_each_request_leave_nothing_behind(channel)
         size = len(app.paused().sampled().data)
         assert int(app.resume().finish().stdout) < 500
         assert len(app.worker().data) - size < 1024
+
+
+def test_a_method_that_retries_by_calling_itself_is_not_at_fault(channel):
+    code = """
+        import itertools
+        class Retrying(Allocator):
+            fails = itertools.cycle([True, False])
+            def allocate(self, size, alignment, flags):
+                return self.allocate(size, alignment, flags) if next(self.fails) else addresses.take()
+            def deallocate(self, memory):
+                return self.deallocate(memory) if next(self.fails) else True
+        load(Retrying())
+        """
+    worker = run(channel, code, tensorrt=LATEST).worker()
+    assert worker.ledgers["gpu_allocator", "Retrying"] == (0, 4096, 0, 1)
+    assert not evidence(worker, violations=True)
+
+
+@pytest.mark.parametrize("warm_up", [0, 5])
+@pytest.mark.parametrize("kept", [False, True])
+def test_only_tensorrts_own_blocks_count_as_temporary_storage_that_was_kept(channel, warm_up, kept):
+    code = f"""
+        pool = Allocator()
+        class Pooled(Outputs):
+            def reallocate_output(self, name, memory, size, alignment): return pool.allocate(size, 0, 0)
+        context = load().create_execution_context()
+        context.temporary_allocator = pool
+        for _ in range({warm_up}): context.execute_async_v3(0)
+        standin.configure(keep_temporary=True) if {kept} else context.set_output_allocator("output", Pooled())
+        for _ in range(3): context.execute_async_v3(0)
+        """
+    worker = run(channel, code, tensorrt=LATEST).worker()
+    assert evidence(worker, violations=True) == ({"temporary_kept"} if kept else set())
+
+
+@pytest.mark.parametrize("version", [each for each in VERSIONS if each != "8.6"])
+def test_a_holder_that_cleans_up_when_its_cycle_is_collected_is_not_at_fault(channel, version):
+    code = """
+        class Listener(trt.IDebugListener):
+            def process_debug_tensor(self, *args): return True
+        class Model:
+            def __init__(self):
+                self.me, self.listener, self.pool = self, Listener(), Allocator()
+                self.block = self.pool.allocate(64, 256, 0)
+                self.context = load().create_execution_context()
+                self.context.set_debug_listener(self.listener)
+            def __del__(self):
+                self.context.set_debug_listener(None)
+                self.pool.deallocate(self.block)
+        Model().context.execute_async_v3(0)
+        gc.collect()
+        assert not gc.callbacks
+        os._exit(0)
+        """
+    worker = run(channel, code, tensorrt=version).worker()
+    assert "released" in evidence(worker)
+    assert not evidence(worker, violations=True)
+
+
+def test_replaced_output_allocators_hold_their_buffers_for_as_long_as_tensorrt_keeps_them(channel):
+    code = """
+        context = load().create_execution_context()
+        for _ in range(100):
+            context.set_output_allocator("output", Outputs())
+            context.execute_async_v3(0)
+        del context
+        """
+    worker = run(channel, code, tensorrt=LATEST).worker()
+    assert worker.ledgers["output_allocator", "Outputs"] == (0, 100 * 1024, 0, 100)

@@ -5,9 +5,9 @@ from __future__ import annotations
 from _thread import get_ident
 
 from trtmon.channel import events
-from trtmon.worker.tensorrt.owners import Loan, Owner
+from trtmon.worker.guard import calling_line
+from trtmon.worker.tensorrt.owners import Loan, Owner, to_review
 from trtmon.worker.tensorrt.tracked import Tracked, everything, forget_all_sites
-from trtmon.worker.wrappers import calling_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 KINDS = {"Runtime": "runtime", "Builder": "builder", "ICudaEngine": "engine", "IExecutionContext": "context"}
 
 kind_of_class: dict[type, str] = {}  # filled for each flavour of TensorRT
+live: set[Borrower] = set()  # every live one
 
 
 class Borrower(Tracked):
@@ -27,6 +28,13 @@ class Borrower(Tracked):
         self.loans: dict[tuple[str, str], Loan] = {}  # by setter and tensor
         self.allocators: tuple[tuple[Owner, bool], ...] = ()  # those an enqueue uses, and whether for scratch
         self.context_bytes = _context_bytes(subject) if kind == "engine" else 0
+        # A replaced output allocator still holds its buffers, and TensorRT keeps it alive with the context.
+        self._outputs: set[Owner] = set()
+
+    def register(self) -> Tracked:
+        if (standing := super().register()) is self:
+            live.add(self)
+        return standing
 
     @property
     def label(self) -> str:
@@ -46,6 +54,8 @@ class Borrower(Tracked):
             del self.loans[key]
         else:
             self.loans[key] = Loan(owner, key[0], where, self.kind)
+            if owner.family == "output_allocator":
+                self._outputs.add(owner)
         used = ("temporary_allocator", "set_output_allocator")
         loans = self.loans.copy().items()
         self.allocators = tuple({(loan.owner, name == used[0]) for (name, _), loan in loans if name in used})
@@ -65,23 +75,27 @@ class Borrower(Tracked):
     def enqueued(self, allocators: tuple[tuple[Owner, bool], ...]) -> None:
         for owner, is_temporary in allocators:
             owner.enqueues.remove((get_ident(), self))
-            if is_temporary and not owner.serves_runtime and not owner.enqueues:
-                begun = owner.enqueues_begun
-                kept = len(owner.ledger.blocks) > owner.blocks_before_enqueues
+            if is_temporary and not owner.has_other_blocks:
+                inspected, owner.inspecting, begun = owner.inspecting, False, owner.enqueues_begun
+                kept = not owner.enqueues and len(owner.ledger.blocks) > owner.blocks_before_enqueues
                 if kept and owner.enqueues_begun == begun:  # else they may be the next enqueue's blocks
-                    owner.record(events.TEMPORARY_KEPT, "temporary_allocator", calling_line())
+                    if inspected:
+                        owner.record(events.TEMPORARY_KEPT, "temporary_allocator", calling_line())
+                    owner.inspecting = True  # the application may have taken them: watch the next enqueue
+                    to_review.add(owner)
 
     def collected(self) -> None:
         super().collected()
+        live.discard(self)
         self.allocators = ()
         while self.loans:
             self._give_back(self.loans.popitem()[1])
+        while self._outputs:
+            self._outputs.pop().buffers.drop(self)
 
     def _give_back(self, loan: Loan) -> None:
         loan.owner.review()
         loan.end()
-        if (loan.owner, False) not in self.allocators:
-            loan.owner.buffers.drop(self)
 
 
 def _context_bytes(engine: Any) -> int:

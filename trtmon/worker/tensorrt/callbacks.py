@@ -7,12 +7,12 @@ from functools import partial, wraps
 from trtmon.channel import events
 from trtmon.channel.interfaces import REASONS
 from trtmon.worker import process
-from trtmon.worker.guard import harmless, hide_frame, where_raised
+from trtmon.worker.guard import calling_line, harmless, hide_frame, where_raised
 from trtmon.worker.tensorrt import classes
 from trtmon.worker.tensorrt.contracts import HOOKS, CallbackSite
 from trtmon.worker.tensorrt.owners import Owner
 from trtmon.worker.tensorrt.tracked import everything
-from trtmon.worker.wrappers import BYPASS, Site, calling_line, wrap
+from trtmon.worker.wrappers import BYPASS, Site, wrap
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -102,7 +102,8 @@ def _wrap_del(function: Callable[..., Any]) -> Callable[..., Any]:
         if isinstance(owner, Owner) and classes.is_outermost(owner.cls, "__del__", destructor):
             if error is not None and owner.process is process.current():
                 owner.record(events.DESTRUCTOR_RAISED, "__del__", where_raised(error), type(error).__name__)
-            owner.finalise()
+            owner.finalised = True
+            owner.forget_sites()
 
     @wraps(function)
     def destructor(self: object) -> None:

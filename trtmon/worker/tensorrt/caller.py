@@ -3,21 +3,36 @@
 from __future__ import annotations
 
 from opcode import opname
+from sys import _getframe
 
 from trtmon.worker import process
 from trtmon.worker.guard import WRAPPER_FILE
-from trtmon.worker.wrappers import wrapper_frame
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
+    from collections.abc import Iterator
     from types import FrameType
 
 ENTRY_POINT = "entry_point"  # the name of the frame around each of TensorRT's entry points
 
 
+def _wrapper_frames() -> Iterator[FrameType]:
+    """The counted calls on this thread, innermost first."""
+    frame: FrameType | None = _getframe(1)
+    while frame is not None:
+        if frame.f_code.co_filename == WRAPPER_FILE:
+            yield frame
+        frame = frame.f_back
+
+
 def _caller() -> FrameType | None:
-    frame = wrapper_frame()
-    return frame.f_back if frame else None
+    return next(_wrapper_frames()).f_back
+
+
+def is_recursive() -> bool:
+    """Whether this call is inside another of the same method."""
+    this, *outer = _wrapper_frames()
+    return any(frame.f_code is this.f_code for frame in outer)
 
 
 def tensorrt_is_running() -> bool:

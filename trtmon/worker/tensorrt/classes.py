@@ -11,6 +11,7 @@ from types import FunctionType, MethodType
 
 from trtmon.worker.guard import place
 from trtmon.worker.tensorrt.tracked import forget_all_sites
+from trtmon.worker.wrappers import unwrapped
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -92,7 +93,6 @@ def where(subject: Any) -> str:
         for attribute in each.__dict__.values():
             if isinstance(attribute, FunctionType) and (found := where(attribute)):
                 return found
-    while hasattr(subject, "__wrapped__"):
-        subject = subject.__wrapped__
+    subject = unwrapped(subject)
     code = subject.__code__ if isinstance(subject, FunctionType) else None
     return place(code.co_filename, code.co_firstlineno) if code else ""

@@ -13,11 +13,11 @@ from trtmon.channel import events
 from trtmon.channel.layout import SEVERITIES, Kind
 from trtmon.channel.writer import private_words
 from trtmon.worker import process
-from trtmon.worker.guard import describe, where_raised
+from trtmon.worker.guard import calling_line, describe, where_raised
 from trtmon.worker.tensorrt import caller, classes
 from trtmon.worker.tensorrt.ledger import ADDRESS_LIMIT
 from trtmon.worker.tensorrt.owners import to_review
-from trtmon.worker.wrappers import Hooks, Site, calling_line
+from trtmon.worker.wrappers import Hooks, Site
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -44,7 +44,7 @@ if type(result) is int and 0 < result < {ADDRESS_LIMIT} and not (a2 and result %
     blocks[result] = a1
     if live > totals.peak_bytes or count > totals.peak_blocks: totals.add(0, 0)
     if site.probing: site.witness()
-elif site.allocated(result, a1, a2) and site.probing: site.witness()"""
+elif site.allocated(result, a1, a2, start) and site.probing: site.witness()"""
 # The block comes off before the user's free runs, since another thread may then be handed its address.
 _FREEING = """\
 size = None
@@ -94,7 +94,7 @@ class CallbackSite(Site):
         self.owner = owner
         self.method = method
         self.ledger = owner.ledger
-        self.probing = not owner.proved
+        self.probing = True
         if method == "log":
             words = process.current().segment.record(Kind.LOG, (owner.name,), len(SEVERITIES))
             self.severities = words or private_words(len(SEVERITIES))
@@ -103,15 +103,17 @@ class CallbackSite(Site):
         self.probing = True
 
     def witness(self) -> None:
-        """After a successful call to an owner that has yet to show that TensorRT calls it."""
+        """After a successful call, while it matters who makes them."""
         owner = self.owner
         self._is_from_tensorrt()
-        if not owner.proved and caller.is_entry_point():
+        if not caller.is_entry_point():
+            owner.has_other_blocks |= "deallocate" not in self.method
+        elif not owner.proved:
             owner.proved = True
             owner.record(events.PROVED, self.method)
-        if owner.proved or not caller.tensorrt_is_running():
+        if (owner.proved and not owner.inspecting) or not caller.tensorrt_is_running():
             self.probing = False
-            if owner.exposed and not owner.proved:
+            if owner.exposed and (owner.inspecting or not owner.proved):
                 to_review.add(owner)
 
     def on_exception(self, error: BaseException) -> None:
@@ -126,15 +128,23 @@ class CallbackSite(Site):
             self.owner.record(event, self.method, self._where(), type(result).__name__)
         return False
 
-    def allocated(self, result: Any, size: Any, alignment: Any) -> bool:
+    def allocated(self, result: Any, size: Any, alignment: Any, start: float) -> bool:
         if (address := self._usable(result, size, alignment)) and not self.ledger.put(address, index(size)):
-            self._violation(events.DUPLICATE_ADDRESS)
+            # A method that retries by calling itself returns the block that the inner call has entered.
+            retried = self.ledger.blocks.get(address, -1) >= size and self.series.calls_since(start) > 1
+            if not retried:
+                self._violation(events.DUPLICATE_ADDRESS)
         return bool(address) or (address == 0 and not size)
 
     def freeing_unknown(self, address: Any) -> int | None:
         if not isinstance(address, int):  # a direct call with, say, a pointer object
             return self.ledger.take(_address(address) or 0)
-        if self.ledger.moving.pop(address, None) is None and address and not self.owner.late:
+        if (
+            self.ledger.moving.pop(address, None) is None
+            and address
+            and not self.owner.late
+            and not caller.is_recursive()
+        ):
             self._violation(events.DOUBLE_FREE if address in self.ledger.freed else events.UNKNOWN_FREE)
         return None
 

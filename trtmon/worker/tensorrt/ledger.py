@@ -13,6 +13,7 @@ from trtmon.worker import process
 
 ADDRESS_LIMIT = 1 << 64
 _REMEMBERED_FREES = 1024  # an older block's second free is reported as an unknown free
+_FORGOTTEN: deque[int] = deque(maxlen=0)
 
 
 class Totals:
@@ -48,10 +49,10 @@ def publish_totals() -> None:
 class Ledger:
     __slots__ = ("blocks", "freed", "moving", "totals")
 
-    def __init__(self) -> None:
+    def __init__(self, *, frees: bool) -> None:
         self.totals = Totals()
         self.blocks: dict[int, int] = {}
-        self.freed: deque[int] = deque(maxlen=_REMEMBERED_FREES)
+        self.freed: deque[int] = deque(maxlen=_REMEMBERED_FREES) if frees else _FORGOTTEN
         self.moving: dict[int, int] = {}  # blocks inside `reallocate`, which may already be someone else's
 
     def count_in(self, new: Totals) -> None:
@@ -79,6 +80,8 @@ class Ledger:
 
 class OutputBuffers:
     """An output allocator has no free: a tensor's new buffer replaces its old one, which may be the same."""
+
+    __slots__ = ("_by_context", "_ledger", "_users", "tensors")
 
     def __init__(self, ledger: Ledger) -> None:
         self._ledger = ledger

@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
+from ctypes import c_ssize_t
+from gc import callbacks as gc_callbacks
 from sys import is_finalizing
 
 from trtmon.channel import events
 from trtmon.channel.interfaces import CLOSURE_FAMILIES, REASONS
 from trtmon.channel.layout import Kind
 from trtmon.worker import process
+from trtmon.worker.guard import harmless
 from trtmon.worker.tensorrt import classes, ledger
 from trtmon.worker.tensorrt.tracked import Tracked
 
@@ -23,6 +26,8 @@ _ALLOCATORS = ("gpu_allocator", "gpu_async_allocator", "output_allocator")
 # Owners to look at when the application next enters TensorRT. trtmon's threads must not touch them: one
 # could be left holding the last reference, and run their destructors.
 to_review: set[Owner] = set()
+lent: set[Owner] = set()
+unused: set[Owner] = set()  # made, but neither lent nor called yet
 
 
 class Loan:
@@ -36,11 +41,14 @@ class Loan:
         owner.loans.add(self)
         owner.exposed = True
         owner.record(events.ATTACHED, *self.facts)
-        if not owner.proved:
-            to_review.add(owner)
+        lent.add(owner)
+        to_review.add(owner)
 
     def end(self) -> None:
         self.owner.loans.discard(self)
+        if not self.owner.loans:
+            lent.discard(self.owner)
+            self.owner.forget_sites()  # TensorRT may keep it alive, unused, for as long as the borrower lives
         if self._process is process.current() and not self.owner.released:
             self.owner.record(events.DETACHED, *self.facts)
 
@@ -63,18 +71,19 @@ class Owner(Tracked):
         self.late = late  # its earlier life is unknown
         self.exposed = late  # TensorRT has, or may have, been given it
         self.inherited = False  # a parent process gave it to TensorRT
-        self.serves_runtime = late  # as a `gpu_allocator`, so that not all its blocks are temporary
+        self.has_other_blocks = late  # besides temporary storage: an engine's, or the application's own
+        self.inspecting = False  # each call of the present enqueue is asked who made it
         self.proved = self.finalised = self.released = False
         self.process: process.Process | None = None  # the one in which it has been announced
-        self.ticks = 0  # how often the sampler has seen it unused
         self.loans: set[Loan] = set()
         self.enqueues: list[tuple[int, Borrower]] = []  # those that use it now, by thread
         self.enqueues_begun = self.blocks_before_enqueues = 0
-        self.ledger = ledger.Ledger()
+        self.ledger = ledger.Ledger(frees=self.family.startswith("gpu"))
         self.buffers = ledger.OutputBuffers(self.ledger)
         self.instrument = instrument  # patches the class, and names the methods that the user has overridden
         self.methods = instrument()
         self._life: dict[tuple[str, str, str, str], int] = {}
+        unused.add(self)
 
     def define_series(self) -> None:
         for method in self.interface.methods:
@@ -86,6 +95,7 @@ class Owner(Tracked):
         previous, self.process = self.process, process.current()
         if previous is self.process:
             return
+        unused.discard(self)
         if previous is not None:  # in a forked child, whose evidence starts here
             self.inherited, self.late, self.proved, self._life = self.exposed, True, False, {}
         self.methods = self.instrument()
@@ -127,23 +137,24 @@ class Owner(Tracked):
             if name in attributes or (name in self.methods and not classes.is_instrumented(self.cls, name)):
                 function = attributes.get(name) or classes.lookup(self.cls, name)
                 self.record_once(events.REPLACED_METHOD, name, classes.where(function))
-        if not self.proved:
+        if self.inspecting or not self.proved:
             for _, site in self.sites:
                 site.probe()
 
-    def finalise(self) -> None:
-        """Its `__del__` has run."""
-        self.finalised = True
-        self.forget_sites()
-        if self.subject() is None:
-            self.collected()
-
     def collected(self) -> None:
-        # The cycle collector clears weak references first. `__del__` is still to come, and may free blocks.
-        if not self.finalised and classes.is_instrumented(self.cls, "__del__"):
-            return
+        # The cycle collector clears weak references first. Finalisers are still to come, this object's or its
+        # holder's, and may detach it or free its blocks. Only then does the object have references left.
+        if c_ssize_t.from_address(self.key).value:
+            _doomed.append(self)
+            if _after_collection not in gc_callbacks:
+                gc_callbacks.append(_after_collection)
+        else:
+            self.release()
+
+    def release(self) -> None:
         super().collected()
-        to_review.discard(self)
+        for owners in (to_review, lent, unused):
+            owners.discard(self)
         self.released = True
         if self.process is process.current():
             self._judge_release()
@@ -175,3 +186,15 @@ class Owner(Tracked):
         if leaks and not self.loans:  # a borrower's blocks are not a leak
             self.record(events.LEAK_AT_RELEASE, "", classes.where(self.cls))
         self.record(events.RELEASED)
+
+
+_doomed: list[Owner] = []
+
+
+@harmless
+def _after_collection(phase: str, _: object) -> None:
+    if phase == "stop":
+        if gc_callbacks[-1] is _after_collection:  # else the collector would skip the next callback
+            gc_callbacks.pop()
+        while _doomed:
+            _doomed.pop().release()

@@ -5,10 +5,9 @@ from __future__ import annotations
 from functools import wraps
 
 from trtmon.channel import events
-from trtmon.worker.guard import harmless, hide_frame
+from trtmon.worker.guard import calling_line, harmless, hide_frame
 from trtmon.worker.tensorrt.borrowers import borrower_of
 from trtmon.worker.tensorrt.callbacks import owner_of
-from trtmon.worker.wrappers import calling_line
 
 TYPE_CHECKING = False
 if TYPE_CHECKING:
@@ -75,7 +74,8 @@ def _record(
             )
             return
         owner.inherited = False
-        owner.serves_runtime |= setter == "gpu_allocator"
+        owner.has_other_blocks |= setter == "gpu_allocator"
+        owner.inspecting |= setter == "temporary_allocator" and not owner.loans
         if not owner.loans and (info := getattr(lent, "interface_info", None)):
             owner.record_once(events.INTERFACE_INFO, detail=f"{info.kind} {info.major}.{info.minor}")
     if succeeded:

@@ -8,9 +8,11 @@ from trtmon.worker import process
 from trtmon.worker.guard import harmless
 from trtmon.worker.memory import Reading, add_source
 from trtmon.worker.tensorrt import ledger
-from trtmon.worker.tensorrt.borrowers import Borrower
-from trtmon.worker.tensorrt.owners import Owner, to_review
+from trtmon.worker.tensorrt.borrowers import live
+from trtmon.worker.tensorrt.owners import Owner, lent, to_review, unused
 from trtmon.worker.tensorrt.tracked import everything
+
+_unused_at_last_beat: set[Owner] = set()
 
 
 def install() -> None:
@@ -19,30 +21,26 @@ def install() -> None:
     atexit.register(_review_all)
 
 
-def _owners() -> list[Owner]:
-    return [each for each in list(everything.values()) if isinstance(each, Owner)]
-
-
 def tend() -> None:
     ledger.publish_totals()
-    for owner in _owners():
-        if owner.loans:
-            to_review.add(owner)
-        elif owner.process is None:
-            owner.ticks += 1
-            if owner.ticks == 2:  # not used yet, and by now `watch` has had time to name it
-                owner.define_series()
+    to_review.update(lent)
+    # An owner that is still unused after a whole beat has had time to be named by `watch`.
+    for owner in _unused_at_last_beat & unused:
+        unused.discard(owner)
+        owner.define_series()
+    _unused_at_last_beat.clear()
+    _unused_at_last_beat.update(unused)
 
 
 @harmless
 def _review_all() -> None:
-    for owner in _owners():
-        if owner.process is process.current():
+    for owner in list(everything.values()):
+        if isinstance(owner, Owner) and owner.process is process.current():
             owner.review()
 
 
 def _engines_and_contexts() -> Reading:
-    borrowers = [each for each in list(everything.values()) if isinstance(each, Borrower)]
+    borrowers = list(live)
     sizes = [each.engine.context_bytes for each in borrowers if each.engine]
     return Reading(
         used=sum(sizes), contexts=len(sizes), engines=sum(each.kind == "engine" for each in borrowers)
