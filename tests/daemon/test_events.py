@@ -5,7 +5,7 @@ from datetime import datetime
 
 import pytest
 
-from tests.daemon.parts import CALLS, EXITS, REJECTED, TRIPS, FileWorker, Process
+from tests.daemon.parts import CALLS, EXITS, REJECTED, TRIPS, FileWorker, Process, Stepped
 from tests.daemons import Daemon
 from tests.rig import cuda, tensorrt
 from tests.support import eventually
@@ -120,6 +120,31 @@ def test_a_stopped_worker_is_stale_and_never_dead(channel):
         worker.popen.send_signal(signal.SIGCONT)
         daemon.wait_for("trtmon_workers", 1, state="live")
         daemon.wait_for_log("gate_changed", gate="stale_worker", state="passing", was="failing")
+
+
+def test_a_stopped_worker_is_stale_with_that_gate_off_too(channel):
+    with (
+        Daemon(channel, stale_after="1s", disabled_gates="stale_worker") as daemon,
+        Process(channel) as worker,
+    ):
+        worker.run("calls(1)")
+        worker.popen.send_signal(signal.SIGSTOP)
+        assert daemon.wait_for("trtmon_workers", 1, state="stale").value("trtmon_workers", state="live") == 0
+        assert [(each["state"], each["failing"]) for each in daemon.status()["workers"]] == [("stale", [])]
+
+
+def test_a_restart_amid_failing_calls_counts_no_second_trip(channel):
+    worker = FileWorker(channel)
+    with Stepped(channel, failure_window="200ms") as daemon:
+
+        def is_failing():
+            worker.calls(10, failure="exception")
+            return daemon.value("trtmon_gate_failing", gate="call_failures")
+
+        eventually(is_failing)
+        daemon.restart()
+        eventually(is_failing)
+        assert daemon.value(TRIPS, gate="call_failures") == 1
 
 
 @pytest.mark.parametrize(

@@ -12,6 +12,7 @@ from trtmon.daemon import rows
 from trtmon.daemon.display import UNKNOWN, age, counted, printable
 from trtmon.daemon.problems import Problem, failures_of, problems, urgency
 from trtmon.daemon.status import CallStatus, Status, WorkerStatus
+from trtmon.gates.operational.capacity import MACHINE_WIDE
 
 _BAD = "red"
 _ROOMY = 36  # lines, from which a screen can spare some between tables
@@ -134,7 +135,7 @@ def _memory(
             several = rows.has_several_gpus(sources)
             for row in sources:
                 name, source = rows.worker_name(worker), row.source
-                if shared := source in rows.MACHINE_WIDE and bool(row.history):
+                if shared := source in MACHINE_WIDE and bool(row.history):
                     if (source, row.gpu) in shown:
                         continue
                     shown.add((source, row.gpu))

@@ -9,9 +9,8 @@ from trtmon.channel.index import Key
 from trtmon.channel.layout import OTHER
 from trtmon.daemon.exposition import THIS_WORKER, Exposition, Line, Template
 from trtmon.daemon.watched import VERSION_NOTES, Watched
+from trtmon.gates.operational.capacity import MACHINE_WIDE
 
-# These describe a whole GPU or machine, so they are exported once, whichever workers report them.
-SHARED_SOURCES = ("device", "system")
 SIZES = ("used", "used_high", "reserved", "reserved_high", "limit")
 
 _LEDGER = ("live_bytes", "peak_bytes", "live_blocks", "peak_blocks")
@@ -21,7 +20,7 @@ _TORCH = {"retries": "torch_allocation_retries", "ooms": "torch_out_of_memory_er
 
 class WorkerGauges:
     def __init__(self) -> None:
-        self.shared: list[Key] = []  # its figures from SHARED_SOURCES
+        self.shared: list[Key] = []  # figures that are exported once, whichever workers report them
         self._shape: object = None
         self._template = Template(())
         self._graph: list[Key] = []
@@ -87,7 +86,7 @@ class WorkerGauges:
 
     def _lay_out(self, worker: Watched, leaking: list[tuple[str, str]], unknown: list[int]) -> None:
         figures = worker.snapshot.figures
-        self.shared = [key for key in figures if key[0] in SHARED_SOURCES and key[2] in SIZES]
+        self.shared = [key for key in figures if key[0] in MACHINE_WIDE and key[2] in SIZES]
         self._graph = [key for key in figures if key[0] == "graph" and key[2] in SIZES[:4]]
         lines = list(self._lines(worker))
         for key in leaking:
@@ -106,7 +105,7 @@ class WorkerGauges:
 
 def _figure_line(key: Key) -> tuple[str, Key] | None:
     source, gpu_uuid, field = key
-    if field in SIZES and source not in SHARED_SOURCES:
+    if field in SIZES and source not in MACHINE_WIDE:
         return f"memory_{field}_bytes", (source, gpu_uuid)
     if source == "torch" and field in _TORCH:
         return _TORCH[field], (gpu_uuid,)

@@ -21,7 +21,7 @@ _LONGEST_WAIT = 30.0
 _DRAFT = re.compile("[0-9a-f]{32}" + re.escape(DRAFT_SUFFIX))
 
 
-def printable(name: str) -> str:
+def path_as_text(name: str) -> str:
     """A file's name need not be UTF-8."""
     return os.fsencode(name).decode(errors="backslashreplace")
 
@@ -76,7 +76,7 @@ class Intake:
 
     def reject(self, name: str, rejection: Rejected, now: float) -> None:
         self.put_off(name, now)
-        status = RejectedStatus(file=printable(name), reason=rejection.reason, detail=str(rejection))
+        status = RejectedStatus(file=path_as_text(name), reason=rejection.reason, detail=str(rejection))
         if name not in self.rejected:
             self._log.warning("segment_rejected", **status)
         self.rejected[name] = status
@@ -91,7 +91,7 @@ class Intake:
             if name.startswith(SET_ASIDE):
                 detail = "it could not be read, so the totals started again; delete it once you have seen why"
                 self.rejected[name] = RejectedStatus(
-                    file=printable(name), reason="saved_totals", detail=detail
+                    file=path_as_text(name), reason="saved_totals", detail=detail
                 )
 
     def _delete_draft(self, name: str) -> None:

@@ -12,7 +12,7 @@ from anyio.lowlevel import checkpoint
 from trtmon import __version__
 from trtmon.channel.index import Key
 from trtmon.daemon import status as shape
-from trtmon.daemon.intake import printable
+from trtmon.daemon.intake import path_as_text
 from trtmon.daemon.monitor import Monitor
 from trtmon.daemon.recent import Recent, combined, recent_calls, with_quantiles
 from trtmon.daemon.watched import Watched
@@ -82,9 +82,9 @@ def _directory(monitor: Monitor) -> shape.DirectoryStatus:
     except OSError:
         space = None
     return shape.DirectoryStatus(
-        path=printable(monitor.settings.dir),
-        error=monitor.directory_error and printable(monitor.directory_error),
-        save_error=monitor.books.save_error and printable(monitor.books.save_error),
+        path=path_as_text(monitor.settings.dir),
+        error=monitor.directory_error and path_as_text(monitor.directory_error),
+        save_error=monitor.books.save_error and path_as_text(monitor.books.save_error),
         free_bytes=space.f_bavail * space.f_frsize if space else None,
         total_bytes=space.f_blocks * space.f_frsize if space else None,
     )
@@ -119,7 +119,7 @@ def _worker(
         workload=worker.workload,
         worker=worker.slot,
         id=snapshot.worker_id,
-        state="stale" if worker.is_stale else "live",
+        state="stale" if worker.judge.is_stale else "live",
         started_at=snapshot.started_at,
         heartbeat_age=max(now - snapshot.heartbeat, 0.0),
         last_call_age=None if last_call is None else max(now - last_call, 0.0),

@@ -9,8 +9,9 @@ from typing import NamedTuple
 from trtmon.daemon import display
 from trtmon.daemon.problems import urgency
 from trtmon.daemon.status import CallStatus, MemoryStatus, WorkerStatus
+from trtmon.gates.operational.capacity import MACHINE_WIDE
+from trtmon.gates.result import qualified
 
-MACHINE_WIDE = ("device", "system")
 # From the whole of a process's GPU memory to its parts, then the host's. Users' own sources go at "".
 _SOURCES = (
     *("device", "process", "torch", "torch_graphs", "pool", "graph", "tensorrt", "allocators", ""),
@@ -123,7 +124,7 @@ def _memory_row(worker: WorkerStatus, memory: MemoryStatus, subjects: set[str]) 
 
 
 def call_name(call: CallStatus) -> str:
-    return ".".join(filter(None, (call["owner"], call["method"])))
+    return qualified(call["owner"], call["method"])
 
 
 def call_rows(calls: Iterable[CallStatus]) -> Iterator[CallRow]:

@@ -15,6 +15,7 @@ from trtmon.daemon.saved import Seat
 from trtmon.daemon.totals import Account
 from trtmon.gates import GateResult, Miscounts, count_miscounts, review
 from trtmon.gates.operational import Judge, Thresholds
+from trtmon.gates.result import qualified
 
 SOURCE_STATUSES = ("ok", "idle", "missing", "unsupported", "error")
 VERSION_NOTES = ("version", "python", "tensorrt", "driver")
@@ -46,7 +47,7 @@ def verdict_fields(result: GateResult) -> dict[str, Any]:
 def last_words(snapshot: Snapshot) -> dict[str, Any]:
     """What a worker was doing when it ended, for its exit's log line."""
     violations = (
-        f"{owner}.{method}: {event}" if method else f"{owner}: {event}"
+        f"{qualified(owner, method)}: {event}"
         for (_, owner, event, method, _, _), at in snapshot.index.evidence.items()
         if event not in events.LIFE and snapshot.words[at]
     )
@@ -54,7 +55,7 @@ def last_words(snapshot: Snapshot) -> dict[str, Any]:
     memory |= {f"ledger/{owner}/live": ledger.live_bytes for (_, owner), ledger in snapshot.ledgers.items()}
     return {
         "error": snapshot.notes.get("exit_error"),
-        "in_flight": [".".join(filter(None, (c.owner, c.method))) for c in snapshot.in_flight[:_MAX_LOGGED]],
+        "in_flight": [qualified(c.owner, c.method) for c in snapshot.in_flight[:_MAX_LOGGED]],
         "memory": dict(list(memory.items())[: _MAX_LOGGED**2]),
         "violations": list(violations)[:_MAX_LOGGED],
     }
@@ -111,10 +112,6 @@ class Watched:
     @property
     def seat(self) -> Seat:
         return Seat(self.slot, tuple(self.tripped))
-
-    @property
-    def is_stale(self) -> bool:
-        return "stale_worker" in self.gates and self.gates["stale_worker"].state == "failing"
 
     @property
     def failing(self) -> list[str]:

@@ -20,7 +20,7 @@ class Workload:
 
     @property
     def stale(self) -> int:
-        return sum(worker.is_stale for worker in self.workers.values())
+        return sum(worker.judge.is_stale for worker in self.workers.values())
 
     def free_slot(self, wanted: int | None) -> int:
         if wanted is not None and wanted not in self.workers:

@@ -10,6 +10,11 @@ from trtmon.channel.snapshot import OwnerSnapshot
 State = Literal["passing", "failing", "unknown"]
 
 
+def qualified(owner: str, method: str) -> str:
+    """`Pool.allocate`, or whichever of the two there is: a span has no owner."""
+    return ".".join(filter(None, (owner, method)))
+
+
 @dataclass(frozen=True, slots=True)
 class Blocker:
     """One thing that is wrong, and what to do about it."""
@@ -21,7 +26,7 @@ class Blocker:
     where: str = ""  # file:line
 
     def __str__(self) -> str:
-        subject = ".".join(filter(None, (self.owner, self.subject)))
+        subject = qualified(self.owner, self.subject)
         return f"{subject}: {self.problem}" + (f" ({self.where})" if self.where else "")
 
     @property

@@ -85,3 +85,28 @@ def test_it_is_unknown_until_a_call_has_finished():
     worker = Watched()
     assert worker.run(10).state("call_failures") == "unknown"
     assert worker.run(5, traffic(worker, 0)).state("call_failures") == "passing"
+
+
+def test_a_share_over_the_limit_is_unknown_until_it_is_confirmed():
+    worker = Watched()
+    worker.run(600, traffic(worker, 0)).run(70, traffic(worker, 1))
+    assert [state for state, _ in worker.changes["call_failures"]] == ["passing", "unknown", "failing"]
+
+
+@pytest.mark.parametrize("healthy_past", [0, 5000])
+@pytest.mark.parametrize("share", [0.6, 1])
+def test_a_new_daemon_never_passes_a_worker_that_is_still_failing(healthy_past, share):
+    worker = Watched()
+    worker.call(*ENQUEUE, times=healthy_past)
+    worker.call(*ENQUEUE, "false", times=60)
+    worker.run(10).run(90, traffic(worker, share))
+    assert [state for state, _ in worker.changes["call_failures"]] == ["unknown", "failing"]
+
+
+@pytest.mark.parametrize(("share", "calls", "seconds"), [(0, 10, 20), (0.35, 10, 70), (0, 0, 310)])
+def test_a_new_daemon_comes_to_pass_a_worker_whose_failures_are_past(share, calls, seconds):
+    worker = Watched()
+    worker.call(*ENQUEUE, times=5000)
+    worker.call(*ENQUEUE, "false", times=60)
+    worker.run(seconds, traffic(worker, share, calls=calls))
+    assert [state for state, _ in worker.changes["call_failures"]] == ["unknown", "passing"]

@@ -57,3 +57,9 @@ def test_counters_that_can_no_longer_be_read_make_it_unknown():
     assert worker.run(5).state("graph_memory") == "failing"
     counters(worker, float("nan"), float("nan"))
     assert worker.run(1).state("graph_memory") == "unknown"
+
+
+def test_a_pool_over_its_budget_is_not_passed_while_the_samples_are_being_confirmed():
+    worker = Watched(graph_budget=1)
+    worker.figures("graph", GPU, used=2, used_high=2, reserved=2, reserved_high=2)
+    assert worker.run(5).changes["graph_memory"] == [("unknown", 1), ("failing", 3)]

@@ -79,3 +79,18 @@ def test_with_no_limit_it_is_unknown(limit):
     worker = Watched()
     worker.figures("container", used=GIB, limit=limit)
     assert worker.run(5).state("memory_headroom") == "unknown"
+
+
+@pytest.mark.parametrize("gpu", ["", GPU])
+@pytest.mark.parametrize(("share", "subjects"), [(0.5, []), (0.995, ["kv_cache"])])
+def test_a_users_source_is_held_to_its_own_limit(gpu, share, subjects):
+    worker = Watched()
+    worker.run(5, using(worker, lambda age: share, "kv_cache", gpu))
+    assert worker.subjects("memory_headroom") == subjects
+    assert worker.state("memory_headroom") != "unknown"
+
+
+def test_a_full_device_is_not_passed_while_the_samples_are_being_confirmed():
+    worker = Watched(headroom_full_share=0.8)
+    worker.run(5, using(worker, lambda age: 0.85))
+    assert worker.changes["memory_headroom"] == [("unknown", 1), ("failing", 3)]

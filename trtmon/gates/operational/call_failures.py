@@ -13,6 +13,7 @@ from trtmon.gates.result import Blocker, GateResult
 
 GATE = "call_failures"
 _TOO_FEW = unknown(GATE, "Too few calls have finished to tell.")
+UNCONFIRMED = unknown(GATE, "Calls have failed, but it takes one failure_window to tell whether that lasts.")
 _LOOKS_PER_WINDOW = 20
 _IDLE_WINDOWS = 5  # with no calls for so long, a failure is no longer news
 
@@ -35,10 +36,12 @@ class _Mark(NamedTuple):
 class _Record:
     """One series' counts at the looks that found new calls."""
 
-    __slots__ = ("blocker", "marks", "since")
+    __slots__ = ("blocker", "is_high", "is_new", "marks", "since")
 
-    def __init__(self, first: _Mark) -> None:
+    def __init__(self, first: _Mark, *, is_new: bool = False) -> None:
         self.marks = [first]
+        self.is_new = is_new  # it began amid failures, so the last daemon may have been failing the gate
+        self.is_high = False  # the share is over the limit, however briefly
         self.since: float | None = None  # the first failure of this bad spell
         self.blocker: Blocker | None = None
 
@@ -58,6 +61,12 @@ class _Record:
 def _failures(calls: Calls) -> dict[str, int]:
     # Null from `reallocate` is how an allocator declines to resize a block.
     return {why: n for why, n in calls.failures.items() if (calls.method, why) != ("reallocate", "null")}
+
+
+def mostly_failed(snapshot: Snapshot, thresholds: Thresholds) -> bool:
+    """Whether some method is over the limit, if all the calls of the worker's life are taken together."""
+    share = thresholds.failure_share
+    return any(sum(_failures(calls).values()) > share * calls.finished for calls in snapshot.failing)
 
 
 class CallFailures:
@@ -85,7 +94,7 @@ class CallFailures:
             # A builder asks for more memory than there is, to learn which tactics fit.
             probing = "gpu" in calls.family and "build" in map(long_work, snapshot.in_flight)
             if probing or (key not in self._records and self._looked_at == -inf):
-                self._records[key] = _Record(mark)
+                self._records[key] = _Record(mark, is_new=mark.failed > 0 and not probing)
             elif key not in self._records:
                 self._records[key] = _Record(_Mark(self._looked_at, 0, mark.finished - mark.failed))
             record = self._records[key]
@@ -93,8 +102,12 @@ class CallFailures:
                 self._advance(record, mark, calls)
             elif record.blocker and self._is_idle(record, now):
                 record = self._records[key] = _Record(mark)
+            elif mark.failed <= self._share * mark.finished and self._is_idle(record, now):
+                record.is_new = record.is_high = False
             if record.blocker:
                 blockers.append(record.blocker)
+            elif record.is_new or record.is_high:
+                result = UNCONFIRMED
             elif self._share * mark.finished < mark.failed and mark.finished < self._min_calls:
                 result = _TOO_FEW
         blockers.sort(key=lambda blocker: not blocker.owner)  # a span fails because something in it does
@@ -111,7 +124,12 @@ class CallFailures:
         share = record.share(0)
         lately = record.share(record.stretch(self._window / 4, self._min_calls))
         count = mark.finished - record.marks[0].finished
-        if lately <= self._share / 2 or (record.blocker and share <= self._share * 0.8):
+        has_eased = lately <= self._share / 2
+        record.is_high = not has_eased and max(share, lately) > self._share
+        watched = mark.at - record.marks[0].at
+        if count >= self._min_calls and watched >= (self._window / 4 if has_eased else self._window):
+            record.is_new = False
+        if has_eased or (record.blocker and share <= self._share * 0.8):
             record.since = record.blocker = None
         elif record.since is None:
             record.since = mark.at if failed_again else None

@@ -8,7 +8,8 @@ from trtmon.channel.index import Key
 
 Figures = Mapping[Key, float]
 
-SHARED = ("device", "container", "system")  # other processes move these too
+MACHINE_WIDE = ("device", "system")  # the same for every worker that reports them
+SHARED = (*MACHINE_WIDE, "container")  # other processes move these too
 BUDGET = "budget"
 
 

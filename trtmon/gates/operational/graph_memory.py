@@ -72,7 +72,7 @@ class GraphMemory:
         self._dissent = self._dissent + 1 if bool(found) != bool(self._blockers) else 0
         if self._dissent in (0, CONFIRMING_SAMPLES) or not self._gpus:
             self._blockers, self._dissent, self._due = found, 0, now + self._pause
-        state: State = "failing" if self._blockers else "passing" if self._gpus else "unknown"
+        state: State = "failing" if self._blockers else "passing" if self._gpus and not found else "unknown"
         advice = [blocker.remedy for blocker in self._blockers[:1]] if self._gpus else [_UNREAD]
         self._result = GateResult(GATE, state, self._blockers, " ".join([*advice, *_idle_reserves(figures)]))
         return self._result

@@ -49,6 +49,11 @@ class Judge:
         result = self._by_name.get(memory_leak.GATE)
         return self._leak.leaks if result and result.blockers else ()
 
+    @property
+    def is_stale(self) -> bool:
+        """Whether `stale_worker` fails, or would if it were on."""
+        return self._fails(stale_worker.GATE)
+
     def judge(self, snapshot: Snapshot, now: float, closure: GateResult) -> Mapping[str, GateResult]:
         """Each gate that is on. `now` is monotonic. While nothing changes, the same mapping is returned."""
         heartbeat = snapshot.heartbeat
@@ -75,8 +80,10 @@ class Judge:
 
     def _after_pause(self, result: GateResult) -> GateResult:
         """A paused machine or frozen pod wakes with every age long, and the daemon may wake first."""
-        before = self._by_name.get(result.gate)
-        return _AFTER_PAUSE[result.gate] if result.blockers and not (before and before.blockers) else result
+        return _AFTER_PAUSE[result.gate] if result.blockers and not self._fails(result.gate) else result
+
+    def _fails(self, gate: str) -> bool:
+        return bool(self._results and self._results[GATES.index(gate)].blockers)
 
     def _judge_memory(self, figures: Figures, at: float) -> tuple[GateResult, ...]:
         known = list(figures)

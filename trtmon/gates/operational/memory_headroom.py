@@ -1,4 +1,4 @@
-"""`memory_headroom`: the device, the container's limit or a budget is nearly used up."""
+"""`memory_headroom`: the device, the container, a budget or any source with a limit is nearly used up."""
 
 from __future__ import annotations
 
@@ -24,6 +24,7 @@ _REMEDIES = {
     "system": "The machine's memory is nearly gone. Stop other processes, or restart the worker.",
     BUDGET: "See which source has grown. Trim idle reserve, lower the batch size, or raise memory_budget.",
 }
+_USERS_SOURCE = "This source is near the limit that it reports. Free some of it, or raise that limit."
 
 
 class _Gauge:
@@ -65,11 +66,12 @@ class MemoryHeadroom:
         self._gauges: dict[Key, _Gauge] = {}
 
     def plan(self, figures: Figures) -> None:
-        devices = [key for key in figures if key[0] == "device" and key[2] == "limit"]
-        # Where the GPU reports no memory of its own, as on Jetson, it uses the machine's.
-        limits = [*(devices or [("system", "", "limit")]), ("container", "", "limit")]
+        limits = [key for key in figures if key[2] == "limit"]
+        # Only where the GPU reports no memory of its own, as on Jetson, does it use the machine's.
+        if any(key[0] == "device" for key in limits):
+            limits = [key for key in limits if key[0] != "system"]
         pairs = (((*limit[:2], "used"), limit) for limit in limits)
-        self._limits = [(used, limit) for used, limit in pairs if used in figures and limit in figures]
+        self._limits = [(used, limit) for used, limit in pairs if used in figures]
 
     def judge(self, figures: Figures, now: float) -> GateResult:
         thresholds, gauges = self._thresholds, self._gauges
@@ -85,8 +87,10 @@ class MemoryHeadroom:
             gauge.update(share, now, thresholds)
             if gauge.failing:
                 problem = f"{share:.1%} of {size(limit)} is in use{on_gpu(key[1])}"
-                found.append((share, Blocker(key[0], problem, _REMEDIES[key[0]])))
-            elif share >= thresholds.headroom_share and now - gauge.since < thresholds.leak_window:
+                found.append((share, Blocker(key[0], problem, _REMEDIES.get(key[0], _USERS_SOURCE))))
+            elif gauge.tight_for or (
+                share >= thresholds.headroom_share and now - gauge.since < thresholds.leak_window
+            ):
                 result = _TOO_SOON
             elif result is _NO_LIMIT:
                 result = PASSING[GATE]

@@ -46,6 +46,8 @@ class Thresholds:
                 raise ValueError(f"{name} is {value}: give a value above 0, or disable its gate")
             if name.endswith("_share") and value > 1:
                 raise ValueError(f"{name} is {value}: give a share of at most 1, such as 0.95 for 95%")
+        if self.failure_share == 1:
+            raise ValueError("failure_share is 1, which no share can exceed: give less, such as 0.99")
         if self.leak_window < MIN_LEAK_WINDOW:
             raise ValueError(
                 f"leak_window is {self.leak_window:g}s, too short to show a trend: "
