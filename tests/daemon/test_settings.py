@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 
 from trtmon.cli import serve
 from trtmon.daemon.address import Address
-from trtmon.daemon.settings import BadSetting, Limits, Settings, load_settings
+from trtmon.daemon.settings import BadSetting, Limits, Settings, load_settings, spelt
 from trtmon.gates.operational import Thresholds
 
 
@@ -58,7 +58,17 @@ def test_a_file_saved_on_windows_reads_the_same(config):
         (b"log_format = 'xml'", "log_format in {}: 'xml' is not valid"),
         (b"disabled_gates = ['leak']", "cannot disable leak: the gates are stuck_call"),
         (b"workload = 'a'", "TRTMON_WORKLOAD"),
-        (b"[workloads.a]\nleak_window = 1", "workloads.a in {}: leak_window is 1s, too short"),
+        (b"[workloads.a]\nleak_window = 1", "workloads.a.leak_window in {}: leak_window is 1s, too short"),
+        (b"failure_share = 1", "failure_share in {}: failure_share is 1, which no share can exceed"),
+        (b"[workloads.a]\nfailure_share = '100%'", "workloads.a.failure_share in {}: failure_share is 1"),
+        (b"interval = 2\nleak_window = 8", "leak_window in {}: leak_window is 8s, too short for 8 samples"),
+        (b"interval = 2\n[workloads.a]\nleak_window = 15", "workloads.a in {}: leak_window is 15s"),
+        (
+            b"interval = 2\nleak_window = 8\ndisabled_gates = 'memory_leak'\nworkloads.a.disabled_gates = []",
+            "workloads.a in {}: leak_window is 8s",
+        ),
+        (b"stale_after = 1", "stale_after in {}: stale_after is 1s, but heartbeats are 1s apart"),
+        (b"[workloads.a]\nstale_after = 0.5", "workloads.a in {}: stale_after is 0.5s"),
         (b"[workloads.a]\ninterval = 1", "workloads.a.interval in {}: a workload cannot have its own"),
         (
             b"[workloads.a.b]\nstuck_after = 1",
@@ -84,6 +94,47 @@ def test_a_bad_variable_or_a_missing_file_is_named(monkeypatch):
     monkeypatch.setenv("TRTMON_MEMORY_BUDGET", "lots")
     with pytest.raises(BadSetting, match=r"^TRTMON_MEMORY_BUDGET: 'lots' is not a size"):
         load_settings({})
+
+
+@pytest.mark.parametrize("name", sorted(Limits.model_fields))
+def test_a_threshold_of_0_is_refused_by_the_name_that_it_was_given_under(monkeypatch, name):
+    with pytest.raises(BadSetting, match=f"^--{name.replace('_', '-')}: "):
+        load_settings({name: "0"})
+    monkeypatch.setenv(f"TRTMON_{name.upper()}", "0")
+    with pytest.raises(BadSetting, match=f"^TRTMON_{name.upper()}: "):
+        load_settings({})
+
+
+@pytest.mark.parametrize(
+    ("flags", "leak_window"),
+    [
+        ({"leak_window": "8s"}, 8),
+        ({"interval": "1h"}, 8 * 3600),
+        ({"interval": "1m", "leak_window": "8s", "disabled_gates": "memory_leak"}, 8),
+        ({"interval": "50ms", "stale_after": "500ms"}, 1800),
+        ({"interval": "1m", "stale_after": "2s"}, 1800),
+    ],
+)
+def test_thresholds_that_can_work_at_the_interval_are_taken(config, flags, leak_window):
+    settings = load_settings(flags)
+    assert settings.thresholds_of("any").leak_window == leak_window
+    config.write_text(settings.as_toml())
+    assert load_settings({}).thresholds_of("any") == settings.thresholds_of("any")
+
+
+def test_a_variable_that_is_no_setting_is_ignored(config, monkeypatch):
+    config.write_text("[workloads.a]\nstuck_after = 3")
+    monkeypatch.setenv("TRTMON_WORKLOADS", "a,b")
+    assert load_settings({}).thresholds_of("a").stuck_after == 3
+
+
+def test_every_default_can_be_given_as_the_help_spells_it(config):
+    config.write_text("not TOML, and not read")
+    defaults = {
+        name: field.get_default(call_default_factory=True) for name, field in Settings.flags().items()
+    }
+    settings = load_settings({name: spelt(name, value) for name, value in defaults.items()})
+    assert {name: getattr(settings, name) for name in defaults} == defaults
 
 
 def test_check_config_prints_a_file_that_gives_the_same_settings(config, capsys):

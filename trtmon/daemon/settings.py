@@ -5,12 +5,20 @@ from __future__ import annotations
 import json
 import os
 import sys
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import replace
 from difflib import get_close_matches
 from typing import Annotated, Any, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, PlainValidator, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    PlainValidator,
+    ValidationError,
+    ValidationInfo,
+    field_validator,
+)
 from pydantic.fields import FieldInfo
 from pydantic_settings import BaseSettings, InitSettingsSource, PydanticBaseSettingsSource, SettingsConfigDict
 
@@ -22,6 +30,8 @@ from trtmon.gates.operational import Thresholds
 PREFIX = "TRTMON_"
 _MAX_FILE_BYTES = 1 << 20
 _DEFAULT = Thresholds()
+_LEAK_SAMPLES = 8  # the fewest in a window that show a trend
+_LONGEST_BEAT = 1.0  # a worker's heartbeat comes each interval, or this often if that is sooner
 _SECONDS, _BYTES = {"h": 3600, "m": 60, "s": 1}, {"GiB": 1 << 30, "MiB": 1 << 20}
 _UNITS = {"after": _SECONDS, "window": _SECONDS, "interval": _SECONDS, "growth": _BYTES, "budget": _BYTES}
 
@@ -30,8 +40,12 @@ class BadSetting(Exception):
     """The message is one line, which names the setting, where it came from, and the fix."""
 
 
+def _is_none(value: object) -> bool:
+    return str(value).strip().lower() == "none"
+
+
 def _optional(parse: Callable[[Any], Any]) -> PlainValidator:
-    return PlainValidator(lambda value: None if str(value).strip().lower() == "none" else parse(value))
+    return PlainValidator(lambda value: None if _is_none(value) else parse(value))
 
 
 def _interval(value: Any) -> float:
@@ -71,6 +85,7 @@ Size = Annotated[int, PlainValidator(parse_size)]
 SizeOrNone = Annotated[int | None, _optional(parse_size)]
 Share = Annotated[float, PlainValidator(_share)]
 Path = Annotated[str, PlainValidator(_path)]
+PathOrNone = Annotated[str | None, _optional(_path)]
 
 
 def _limit(name: str, description: str) -> Any:
@@ -107,16 +122,18 @@ class Limits(BaseModel):
     )
 
     def applied_to(self, base: Thresholds) -> Thresholds:
-        """Raises ValueError."""
         given = {name: getattr(self, name) for name in self.model_fields_set & Limits.model_fields.keys()}
         if "disabled_gates" in given:
             given["disabled"] = given.pop("disabled_gates")
         return replace(base, **given)
 
-    @model_validator(mode="after")
-    def _is_usable(self) -> Limits:
-        self.applied_to(_DEFAULT)
-        return self
+    @field_validator("*")
+    @classmethod
+    def _is_usable(cls, value: Any, info: ValidationInfo) -> Any:
+        """One at a time, so that the error says where the value came from."""
+        if (name := info.field_name) in Limits.model_fields:
+            Limits.model_construct(None, **{name: value}).applied_to(_DEFAULT)
+        return value
 
 
 class Settings(BaseSettings, Limits):
@@ -124,15 +141,13 @@ class Settings(BaseSettings, Limits):
         env_prefix=PREFIX, env_ignore_empty=True, enable_decoding=False, validate_default=False, frozen=True
     )
 
-    config: Path | None = Field(None, description="a TOML file with any of these settings")
+    config: PathOrNone = Field(None, description="a TOML file with any of these settings")
     dir: Path = Field(default_factory=default_directory, description="the directory shared with the workers")
     interval: Annotated[float, PlainValidator(_interval)] = Field(1.0, description="the time between samples")
     listen: Annotated[Address, PlainValidator(Address.parse)] = Field(
         Address.parse(DEFAULT_LISTEN), description="HOST:PORT for HTTP; with no host, every interface"
     )
-    web_config_file: Annotated[str | None, _optional(_path)] = Field(
-        None, description="a YAML file that turns on TLS and authentication"
-    )
+    web_config_file: PathOrNone = Field(None, description="a YAML file that turns on TLS and authentication")
     log_format: Literal["auto", "json", "console"] = Field(
         "auto", description="json, console, or auto: JSON unless on a terminal"
     )
@@ -140,12 +155,25 @@ class Settings(BaseSettings, Limits):
     workloads: dict[str, Limits] = Field({})  # only in the file
 
     def thresholds_of(self, workload: str) -> Thresholds:
-        general = self.applied_to(_DEFAULT)
+        general = self._general()
         return self.workloads[workload].applied_to(general) if workload in self.workloads else general
+
+    def conflicts(self) -> Iterator[tuple[list[str], str]]:
+        """The keys of each threshold that cannot work at this interval, and why."""
+        for name, problem in _at_odds(self._general(), self.interval):
+            yield [name], problem
+        for workload in self.workloads:
+            for _, problem in _at_odds(self.thresholds_of(workload), self.interval):
+                yield ["workloads", workload], problem
+
+    def _general(self) -> Thresholds:
+        window = max(_DEFAULT.leak_window, _LEAK_SAMPLES * self.interval)
+        return self.applied_to(replace(_DEFAULT, leak_window=window))
 
     def as_toml(self) -> str:
         """A config file that gives these same settings."""
-        tables: list[tuple[str, Limits, Iterable[str]]] = [("", self, self.flags())]
+        general = self.model_copy(update={"leak_window": self._general().leak_window})
+        tables: list[tuple[str, Limits, Iterable[str]]] = [("", general, self.flags())]
         for workload, limits in self.workloads.items():
             tables.append((f"\n[workloads.{_quoted(workload)}]\n", limits, sorted(limits.model_fields_set)))
         return "".join(
@@ -169,8 +197,21 @@ class Settings(BaseSettings, Limits):
         dotenv_settings: PydanticBaseSettingsSource,
         file_secret_settings: PydanticBaseSettingsSource,
     ) -> tuple[PydanticBaseSettingsSource, ...]:
-        path = init_settings().get("config") or env_settings().get("config")
-        return init_settings, env_settings, InitSettingsSource(settings_cls, _read_file(path) if path else {})
+        variables = {name: value for name, value in env_settings().items() if name in cls.flags()}
+        path = init_settings().get("config") or variables.get("config")
+        in_file = _read_file(path) if path and not _is_none(path) else {}
+        return init_settings, *(InitSettingsSource(settings_cls, values) for values in (variables, in_file))
+
+
+def _at_odds(thresholds: Thresholds, interval: float) -> Iterator[tuple[str, str]]:
+    least, beat = _LEAK_SAMPLES * interval, min(interval, _LONGEST_BEAT)
+    if thresholds.leak_window < least and "memory_leak" not in thresholds.disabled:
+        problem = f"leak_window is {thresholds.leak_window:g}s, too short for {_LEAK_SAMPLES} samples"
+        yield "leak_window", f"{problem} at an interval of {interval:g}s: give at least {least:g}s"
+    # Even with stale_worker off, it says which workers are live and whose memory figures are current.
+    if thresholds.stale_after <= beat:
+        problem = f"stale_after is {thresholds.stale_after:g}s, but heartbeats are {beat:g}s apart"
+        yield "stale_after", f"{problem}: give more, or a shorter interval to the daemon and its workers"
 
 
 def spelt(name: str, value: object) -> str:
@@ -191,9 +232,20 @@ def _quoted(text: str) -> str:
 def load_settings(flags: Mapping[str, Any]) -> Settings:
     """`flags` has only those that were given. Raises `BadSetting`."""
     try:
-        return Settings(**flags)
+        settings = Settings(**flags)
     except ValidationError as error:
-        first = error.errors()[0]
+        fault: tuple[list[str], str] | None = _explained(error)
+    else:
+        fault = next(settings.conflicts(), None)
+    if fault is None:
+        return settings
+    keys, problem = fault
+    message = f"{_origin(keys, flags)}: {problem}"
+    raise BadSetting(message if message.isprintable() else repr(message))
+
+
+def _explained(error: ValidationError) -> tuple[list[str], str]:
+    first = error.errors()[0]
     keys = [str(key) for key in first["loc"]]
     problem = first["msg"].removeprefix("Value error, ")
     if first["type"] == "extra_forbidden":
@@ -210,16 +262,13 @@ def load_settings(flags: Mapping[str, Any]) -> Settings:
             problem = "a workload cannot have its own; move it above the first [table]"
     elif first["type"] != "value_error":
         problem = f"{first['input']!r:.60} is not valid. {problem}"
-    message = f"{_origin(keys, flags)}: {problem}"
-    raise BadSetting(message if message.isprintable() else repr(message))
+    return keys, problem
 
 
 def _origin(keys: list[str], flags: Mapping[str, Any]) -> str:
-    if not keys:
-        return "bad setting"
     if keys[0] in flags:
         return "--" + keys[0].replace("_", "-")
-    if keys[0] in Settings.model_fields and os.environ.get(variable := PREFIX + keys[0].upper()):
+    if keys[0] in Settings.flags() and os.environ.get(variable := PREFIX + keys[0].upper()):
         return variable
     return f"{'.'.join(keys)} in {flags.get('config') or os.environ.get(PREFIX + 'CONFIG')}"
 
