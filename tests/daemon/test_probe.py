@@ -74,6 +74,11 @@ def test_the_command_exits_1_for_a_failing_gate_and_2_for_bad_usage(one_of_two_i
     assert probe("nonsense", "stuck_call") == 2
 
 
+@pytest.mark.parametrize("arguments", ["stuck_cal", "closure --min-failing x", "closure --min-failing 0"])
+def test_bad_usage_is_2_with_no_daemon_too(arguments):
+    assert probe(f"127.0.0.1:{free_port()}", *arguments.split()) == 2
+
+
 def test_a_dead_or_hung_daemon_restarts_no_worker():
     assert probe(f"127.0.0.1:{free_port()}", "stuck_call") == 0
     with socket.create_server(("127.0.0.1", 0)) as silent:

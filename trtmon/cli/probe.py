@@ -2,24 +2,20 @@
 
 from __future__ import annotations
 
-import argparse
 import sys
 from threading import Thread
-from typing import NoReturn
 from urllib.parse import urlencode
 
 from trtmon.channel.units import parse_duration
 from trtmon.cli.client import NoAnswer, daemon_address, get_json
+from trtmon.cli.parser import Parser
 from trtmon.daemon.address import Address
 
-
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"trtmon probe: {message}\n")
+_Verdict = tuple[int | None, str]  # the exit status, or None if no daemon gave one; and why
 
 
-def _parser() -> _Parser:
-    parser = _Parser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="trtmon probe",
         description="Exit 1 if the daemon says that one of these gates fails. "
         "Exit 0 otherwise, also when no daemon answers. Exit 2 for bad usage.",
@@ -45,21 +41,27 @@ def main(argv: list[str]) -> int:
     if options.workload is not None:
         query.append(("workload", options.workload))
     # A socket's timeout covers neither a name look-up nor a peer that trickles.
-    verdicts = [(0, f"the daemon at {address} did not answer within {timeout:g} s, so the probe passes")]
+    verdicts: list[_Verdict] = [(None, f"the daemon at {address} did not answer within {timeout:g} s")]
     path = "/probe?" + urlencode(query, errors="replace")
     asking = Thread(target=lambda: verdicts.append(_ask(address, path, timeout)), daemon=True)
     asking.start()
     asking.join(timeout)
     status, message = verdicts[-1]
+    if status is None:
+        from trtmon.daemon.probe_query import fault_in  # slow to import, and a daemon checks for itself
+
+        if fault := fault_in(options.gates, options.min_failing):
+            parser.error(fault)
+        status, message = 0, f"{message}; the probe passes"
     print(f"trtmon probe: {message}", file=sys.stderr)
     return status
 
 
-def _ask(address: Address, path: str, timeout: float) -> tuple[int, str]:
+def _ask(address: Address, path: str, timeout: float) -> _Verdict:
     try:
         code, answer = get_json(address, path, timeout)
     except NoAnswer as error:
-        return 0, f"{error}; the probe passes"
+        return None, str(error)
     if "probe" not in answer:  # some other server's 503 must restart nothing
-        return 0, f"{address} answered HTTP {code}, but not as trtmon does; the probe passes"
+        return None, f"{address} answered HTTP {code}, but not as trtmon does"
     return {503: 1, 400: 2}.get(code, 0), str(answer["probe"])

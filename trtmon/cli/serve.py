@@ -4,18 +4,13 @@ from __future__ import annotations
 
 import argparse
 import sys
-from typing import NoReturn
 
+from trtmon.cli.parser import Parser
 from trtmon.daemon.settings import PREFIX, BadSetting, Settings, load_settings, spelt
 
 
-class _Parser(argparse.ArgumentParser):
-    def error(self, message: str) -> NoReturn:
-        self.exit(2, f"trtmon serve: {message}\n")
-
-
-def _parser() -> _Parser:
-    parser = _Parser(
+def _parser() -> Parser:
+    parser = Parser(
         prog="trtmon serve",
         usage="%(prog)s [--check-config] [--SETTING VALUE ...]",
         description=f"Run the daemon. Each --some-setting is also the variable {PREFIX}SOME_SETTING "

@@ -20,9 +20,9 @@ from trtmon.daemon.logs import LineQueue
 from trtmon.daemon.metrics import Metrics
 from trtmon.daemon.monitor import Monitor
 from trtmon.daemon.page import Page
+from trtmon.daemon.probe_query import fault_in
 from trtmon.daemon.report import status_of
 from trtmon.daemon.status import Status
-from trtmon.gates.operational import GATES
 
 _CHUNK = 256 << 10
 _PROBE_PARAMETERS = {"gate", "workload", "min_failing"}
@@ -107,10 +107,8 @@ class Api:
     async def _probe(self, request: Request) -> Response:
         query = request.query_params
         gates, wanted = query.getlist("gate"), query.get("min_failing", "1")
-        if not gates or not set(gates) <= set(GATES):
-            return _verdict(400, f"name one or more of these gates: {', '.join(GATES)}")
-        if wanted != "all" and not (wanted.isdecimal() and len(wanted) < 9 and int(wanted)):
-            return _verdict(400, "min_failing must be a number above 0, or 'all'")
+        if fault := fault_in(gates, wanted):
+            return _verdict(400, fault)
         if not query.keys() <= _PROBE_PARAMETERS:
             return _verdict(400, "the parameters are gate, workload and min_failing")
         workloads = query.getlist("workload")
