@@ -7,7 +7,7 @@ import ssl
 import subprocess
 import sys
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 
 import bcrypt
 import pytest
@@ -168,6 +168,24 @@ def test_trtmons_commands_get_in_through_the_directory_and_say_so_when_they_cann
         assert fetch_status(address)["workers"] == []
         assert daemon.stop() == 0
         assert not local.exists()
+
+
+def test_the_local_socket_is_made_again_after_the_directory_is_deleted(channel, tmp_path, monkeypatch):
+    monkeypatch.setenv("TRTMON_DIR", str(channel))
+    with serving(channel, tmp_path, USERS) as daemon:
+        address = daemon_address(daemon.listen)
+
+        def answer():
+            with suppress(NoAnswer):
+                return fetch_status(address)
+
+        for n in range(2):
+            assert eventually(answer)["workers"] == []
+            shutil.rmtree(channel.rename(channel.with_name(f"{channel.name}-{n}")))
+        assert eventually(answer)["workers"] == []
+        assert get(daemon.port, "/api/v1/status")[0] == 401
+        assert daemon.stop() == 0
+        assert list(channel.glob("*.sock")) == []
 
 
 @pytest.mark.parametrize(

@@ -12,8 +12,8 @@ import hashlib
 import hmac
 import os
 import socket
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
+from contextlib import closing, suppress
 
 import anyio
 import bcrypt
@@ -30,37 +30,65 @@ from trtmon.daemon.web_config import WebConfig
 OPEN_PATHS = ("/-/healthy", "/-/ready")
 MAX_HANDSHAKES = 32
 MAX_WAITING_PASSWORDS = 16
+_LOOK_SECONDS = 1.0
 _BCRYPT_BYTES = 72  # it has always ignored the rest, but newer releases raise
 
 
-@contextmanager
-def listen_locally(directory: str, address: Address) -> Iterator[socket.socket]:
+class LocalSocket:
     """The caller holds the directory's lock, so a socket that is already there is a dead daemon's."""
-    path = address.local_socket(directory)
-    with socket.socket(socket.AF_UNIX) as listener:
-        folder = os.stat(directory)
-        umask = os.umask(~(0o600 | folder.st_mode & 0o022) & 0o777)  # connecting takes the right to write
+
+    def __init__(self, directory: str, address: Address) -> None:
+        """Raises `CannotListen`."""
+        self._directory, self._path = directory, address.local_socket(directory)
         try:
-            with suppress(FileNotFoundError):
-                os.unlink(path)
-            listener.bind(path)
+            self._listener, self._identity = self._listen()
         except OSError as error:
             cause = error.strerror or error
-            raise CannotListen(f"cannot listen on {path} ({cause}): choose another --dir") from None
-        finally:
-            os.umask(umask)
-        with suppress(PermissionError):
-            os.lchown(path, -1, folder.st_gid)
-        listener.listen()
-        try:
-            yield listener
-        finally:
+            raise CannotListen(f"cannot listen on {self._path} ({cause}): choose another --dir") from None
+
+    def close(self) -> None:
+        if self._is_there():
             with suppress(OSError):
-                os.unlink(path)
+                os.unlink(self._path)
+        self._listener.close()
+
+    async def serve(self, connection: Callable[[], H11Protocol], has_directory: Callable[[], bool]) -> None:
+        """Makes the socket again whenever it is deleted, as it is with the directory."""
+        while True:
+            listener = self._listener
+            with closing(await asyncio.get_running_loop().create_server(connection, sock=listener)):
+                while self._listener is listener:
+                    await anyio.sleep(_LOOK_SECONDS)
+                    if has_directory() and not self._is_there():
+                        with suppress(OSError):  # a directory that cannot be written is logged elsewhere
+                            self._listener, self._identity = self._listen()
+
+    def _is_there(self) -> bool:
+        try:
+            return os.path.samestat(os.lstat(self._path), self._identity)
+        except OSError:
+            return False
+
+    def _listen(self) -> tuple[socket.socket, os.stat_result]:
+        folder = os.stat(self._directory)
+        with suppress(FileNotFoundError):
+            os.unlink(self._path)
+        with socket.socket(socket.AF_UNIX) as listener:
+            # Connecting takes the right to write.
+            umask = os.umask(~(0o600 | folder.st_mode & 0o022) & 0o777)
+            try:
+                listener.bind(self._path)
+            finally:
+                os.umask(umask)
+            with suppress(PermissionError):
+                os.lchown(self._path, -1, folder.st_gid)
+            listener.listen()
+            identity = os.lstat(self._path)
+            return listener.dup(), identity
 
 
 class Guard:
-    def __init__(self, config: WebConfig, local: socket.socket) -> None:
+    def __init__(self, config: WebConfig, local: LocalSocket) -> None:
         self.local = local
         self._config = config
         self._verified: dict[str, bytes] = {}  # a digest of each user's password, since bcrypt is slow

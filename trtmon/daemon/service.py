@@ -48,12 +48,12 @@ def serve(settings: Settings) -> None:
 def _guard(settings: Settings, listener: socket.socket, stack: ExitStack) -> Guard | None:
     if not settings.web_config_file:
         return None
-    from trtmon.daemon.access import Guard, listen_locally  # few daemons need bcrypt and YAML in memory
+    from trtmon.daemon.access import Guard, LocalSocket  # few daemons need bcrypt and YAML in memory
     from trtmon.daemon.web_config import WebConfig
 
     config = WebConfig(settings.web_config_file)
     address = settings.listen._replace(port=listener.getsockname()[1])
-    return Guard(config, stack.enter_context(listen_locally(settings.dir, address)))
+    return Guard(config, stack.enter_context(closing(LocalSocket(settings.dir, address))))
 
 
 def _room_for_workers(log: Log) -> int:
@@ -82,11 +82,14 @@ async def _run(
         log.info("daemon_started", version=__version__, listen=str(address), dir=monitor.settings.dir)
         monitor.sample()
         async with anyio.create_task_group() as tasks:
-            tasks.start_soon(server.serve, [guard.local if guard else listener])
+            tasks.start_soon(server.serve, [] if guard else [listener])
             async with anyio.create_task_group() as sampling:
                 sampling.start_soon(_sample_for_ever, monitor, api)
                 if guard:
                     sampling.start_soon(guard.accept, listener, server.connection, log)
+                    sampling.start_soon(
+                        guard.local.serve, server.connection, lambda: not monitor.directory_error
+                    )
                 notify("READY=1")
                 received = await anext(signals)
                 notify("STOPPING=1")
