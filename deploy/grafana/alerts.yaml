@@ -492,6 +492,37 @@ groups:
     annotations:
       summary: trtmon on {{ or $labels.pod $labels.instance }} is at its limit of series and leaves some out
       runbook: docs/alerts.md#trtmonseriesdropped
+  - uid: TrtmonTotalsNotSaved
+    title: TrtmonTotalsNotSaved
+    condition: B
+    data:
+    - refId: A
+      datasourceUid: prometheus
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: A
+        expr: trtmon_totals_saved == 0
+        instant: true
+        range: false
+    - refId: B
+      datasourceUid: __expr__
+      relativeTimeRange:
+        from: 600
+        to: 0
+      model:
+        refId: B
+        type: math
+        expression: is_number($A) || is_nan($A) || is_inf($A)
+    noDataState: OK
+    execErrState: Error
+    for: 15m
+    labels:
+      severity: ticket
+    annotations:
+      summary: trtmon on {{ or $labels.pod $labels.instance }} cannot save its totals
+      runbook: docs/alerts.md#trtmontotalsnotsaved
   - uid: TrtmonNoWorkers
     title: TrtmonNoWorkers
     condition: B

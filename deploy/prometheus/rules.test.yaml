@@ -341,6 +341,22 @@ tests:
               summary: "trtmon on p sees no workers"
               runbook: docs/alerts.md#trtmonnoworkers
 
+  - name: totals that stay unsaved alert; a short spell does not
+    interval: 1m
+    input_series:
+      - {series: 'trtmon_totals_saved{pod="p"}', values: 1x4 0x20 1x5}
+      - {series: 'trtmon_totals_saved{pod="q"}', values: 1x4 0x9 1x16}
+    alert_rule_test:
+      - {alertname: TrtmonTotalsNotSaved, eval_time: 19m, exp_alerts: []}
+      - alertname: TrtmonTotalsNotSaved
+        eval_time: 20m
+        exp_alerts:
+          - exp_labels: {severity: ticket, pod: p}
+            exp_annotations:
+              summary: "trtmon on p cannot save its totals"
+              runbook: docs/alerts.md#trtmontotalsnotsaved
+      - {alertname: TrtmonTotalsNotSaved, eval_time: 27m, exp_alerts: []}
+
   - name: a sample that no longer advances alerts
     interval: 1m
     input_series:

@@ -123,6 +123,13 @@ ALERTS = (
         "15m",
     ),
     Alert(
+        "TrtmonTotalsNotSaved",
+        "ticket",
+        "trtmon_totals_saved == 0",
+        f"trtmon on {DAEMON} cannot save its totals",
+        "15m",
+    ),
+    Alert(
         "TrtmonNoWorkers",
         "ticket",
         f"{SAMPLED} unless ignoring (workload, state) trtmon_workers > 0",

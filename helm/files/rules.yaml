@@ -143,6 +143,14 @@ groups:
     annotations:
       summary: trtmon on {{ or $labels.pod $labels.instance }} is at its limit of series and leaves some out
       runbook: docs/alerts.md#trtmonseriesdropped
+  - alert: TrtmonTotalsNotSaved
+    expr: trtmon_totals_saved == 0
+    for: 15m
+    labels:
+      severity: ticket
+    annotations:
+      summary: trtmon on {{ or $labels.pod $labels.instance }} cannot save its totals
+      runbook: docs/alerts.md#trtmontotalsnotsaved
   - alert: TrtmonNoWorkers
     expr: trtmon_last_sample_timestamp_seconds unless ignoring (workload, state) trtmon_workers > 0
     for: 15m
