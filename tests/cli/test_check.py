@@ -15,7 +15,7 @@ import pytest
 from tests.programs.checked import CHECK, HERE, check, check_program
 from tests.rig import cuda
 from tests.support import eventually
-from trtmon.cli.check_channel import private_directory
+from trtmon.cli.private_directory import private_directory
 
 WORK = "import os, sys, time, trtmon\nwith trtmon.span('work'): pass\n"
 
@@ -59,6 +59,57 @@ def test_a_command_that_fails_or_crashes_fails_the_check(tmp_path, code, said):
     assert result.code == 1
     assert said in result.words
     assert "secret" not in json.dumps(result.report)
+
+
+@pytest.mark.parametrize(
+    ("code", "crashed"),
+    [
+        ("raise KeyError", 1),
+        ("with trtmon.span('infer'): os.kill(os.getpid(), 9)", 1),
+        ("os.kill(os.getpid(), 15)", 0),
+    ],
+)
+def test_a_forked_worker_that_crashes_fails_the_check_but_one_killed_while_idle_does_not(
+    tmp_path, code, crashed
+):
+    result = check(
+        tmp_path, *python(f"if os.fork() == 0:\n with trtmon.span('child'): pass\n {code}\nos.wait()")
+    )
+    assert (result.code, result.report["crashed_workers"], result.report["outcome"]["status"]) == (
+        crashed,
+        crashed,
+        0,
+    )
+    assert ("1 worker crashed" in result.words) == bool(crashed)
+
+
+def test_calls_that_all_failed_are_not_passed_for_a_good_start(tmp_path):
+    code = """
+        import contextlib
+        time.sleep(0.5)
+        for _ in range(60):
+            with contextlib.suppress(KeyError), trtmon.span("infer"): raise KeyError
+    """
+    result = check(tmp_path, *python(code))
+    assert (result.code, result.states["call_failures"]) == (0, "unknown")
+    assert "60 of 60 calls failed" in result.words
+
+
+def test_a_call_that_is_stuck_for_less_than_an_interval_is_found(tmp_path):
+    code = "time.sleep(0.3)\nwith trtmon.span('slow', stuck_after=0.2): time.sleep(1.5)"
+    assert check(tmp_path, *python(code), TRTMON_INTERVAL="1m").report["failing"] == ["stuck_call"]
+
+
+def test_more_workers_than_descriptors_are_all_judged():
+    code = """
+        for _ in range(50):
+            if os.fork() == 0:
+                with trtmon.span("child"): time.sleep(1.5)
+                os._exit(0)
+        for _ in range(50): os.wait()
+    """
+    done = subprocess.run(["prlimit", "--nofile=40", *CHECK, *python(code)], capture_output=True, text=True)
+    assert (done.returncode, "51 workers" in done.stdout, "not read" in done.stdout) == (0, True, False)
 
 
 def test_a_command_that_fails_before_any_work_is_a_failure_and_not_bad_usage(tmp_path):

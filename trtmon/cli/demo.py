@@ -31,8 +31,8 @@ def demo(
     ] = False,
 ) -> None:
     """Run a daemon and a few simulated workers. It needs no GPU."""
-    from trtmon.cli.check_channel import private_directory
-    from trtmon.cli.check_child import held_signals
+    from trtmon.cli.private_directory import private_directory
+    from trtmon.cli.signals import held_signals
     from trtmon.demo.cast import Cast
 
     directory = directory or (settings.directory() if workers_only else None)

@@ -6,15 +6,13 @@ import ctypes
 import os
 import signal
 import sys
-from collections.abc import Callable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from math import inf
 from time import monotonic
 
 GRACE = 5.0  # how long to wait for children that outlive the command
 _PR_SET_CHILD_SUBREAPER = 36
-_STOP_SIGNALS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 _ECHO = 1.0  # `timeout` signals a process and then its group, which is one request and not two
 
 
@@ -28,21 +26,6 @@ class Outcome:
         if self.status < 0:
             return f"was ended by signal {-self.status} ({signal.strsignal(-self.status)})"
         return f"exited with status {self.status}"
-
-
-@contextmanager
-def held_signals() -> Iterator[set[int]]:
-    """Queue the signals that `supervise` waits for, so that none cuts the clean-up or the verdict short."""
-    signal.signal(signal.SIGCHLD, signal.SIG_DFL)  # if it is ignored, no exit status is kept
-    held: set[int] = {number for number in _STOP_SIGNALS if signal.getsignal(number) != signal.SIG_IGN}
-    held.add(signal.SIGCHLD)
-    before = signal.pthread_sigmask(signal.SIG_BLOCK, held)
-    try:
-        yield held
-    finally:
-        while signal.sigtimedwait(held, 0):
-            pass
-        signal.pthread_sigmask(signal.SIG_SETMASK, before)
 
 
 def start(command: list[str], environment: Mapping[str, str]) -> int:
@@ -65,8 +48,8 @@ def supervise(pid: int, held: set[int], interval: float, sample: Callable[[], ob
         if status is not None and (not children or monotonic() >= deadline):
             return Outcome(status, asked_at < inf, children)
         if monotonic() >= due:
-            due = monotonic() + interval
             sample()
+            due = monotonic() + interval  # from its end, so that many workers do not take a whole core
         caught = signal.sigtimedwait(held, max(min(due, deadline) - monotonic(), 0))
         if caught is None or caught.si_signo == signal.SIGCHLD:
             continue

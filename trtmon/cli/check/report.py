@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 
 from trtmon import __version__
-from trtmon.cli.check_channel import Observer, Worker
-from trtmon.cli.check_child import Outcome
+from trtmon.cli.check.child import Outcome
+from trtmon.cli.check.observer import Observer, Worker
 from trtmon.gates import ClosureMatrix, GateResult, GraphMemorySummary, graph_memory_summaries
+from trtmon.gates.result import qualified
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,13 @@ class Report:
         return tuple(result.gate for result in self.operational_gates if result.state == "failing")
 
     @property
+    def crashed_workers(self) -> int:
+        """An idle worker that is killed has not crashed: pools and servers end theirs so."""
+        return sum(w.ending == "error" or (w.ending == "killed" and bool(w.in_flight)) for w in self.workers)
+
+    @property
     def exit_code(self) -> int:
-        if self.failing or self.outcome.status:
+        if self.failing or self.outcome.status or self.crashed_workers:
             return 1
         return 0 if self.workers else 2
 
@@ -72,16 +78,12 @@ def _worker_report(worker: Worker) -> WorkerReport:
         snapshot.workload,
         worker.ending,
         snapshot.notes.get("exit_error", ""),
-        tuple(_name(busy.owner, busy.method) for busy in snapshot.in_flight),
+        tuple(qualified(busy.owner, busy.method) for busy in snapshot.in_flight),
         tuple(
-            f"{_name(calls.owner, calls.method)}: {calls.failed} of {calls.finished} calls failed"
+            f"{qualified(calls.owner, calls.method)}: {calls.failed} of {calls.finished} calls failed"
             f" ({', '.join(reason for reason, count in calls.failures.items() if count)})"
             for calls in snapshot.failing
         ),
         snapshot.overflow,
         graph_memory_summaries(snapshot),
     )
-
-
-def _name(owner: str, method: str) -> str:
-    return f"{owner}.{method}" if owner else method

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+from contextlib import closing
 from pathlib import Path
 from typing import Annotated
 
@@ -11,6 +12,8 @@ import typer
 
 from trtmon.cli.options import refuse
 from trtmon.cli.run import monitored_environment
+
+_LONGEST_PAUSE = 0.1  # between samples: a call is found stuck only if it is seen in flight
 
 
 def check(
@@ -22,13 +25,15 @@ def check(
 ) -> None:
     """Run a command, then print the gates and the closure matrix.
 
-    It needs no daemon. Exit 0: all is well. 1: an operational gate or the command failed. 2: bad usage, or
-    nothing was observed.
+    It needs no daemon. Exit 0: all is well. 1: an operational gate, the command or one of its workers
+    failed. 2: bad usage, or nothing was observed.
     """
-    from trtmon.cli import check_child
-    from trtmon.cli.check_channel import Observer, private_directory
-    from trtmon.cli.check_report import make_report
-    from trtmon.cli.check_view import render
+    from trtmon.cli.check import child
+    from trtmon.cli.check.observer import Observer
+    from trtmon.cli.check.report import make_report
+    from trtmon.cli.check.view import render
+    from trtmon.cli.private_directory import private_directory
+    from trtmon.cli.signals import held_signals
     from trtmon.cli.terminal import Terminal
     from trtmon.daemon.settings import BadSetting, load_settings
     from trtmon.gates import to_json
@@ -42,15 +47,18 @@ def check(
     except BadSetting as error:
         refuse("check", str(error))
     interval = settings.interval
-    with check_child.held_signals() as held, private_directory() as directory:
+    with (
+        held_signals() as held,
+        private_directory() as directory,
+        closing(Observer(directory, settings.thresholds_of)) as observer,
+    ):
         environment = monitored_environment(os.environ)
         environment |= {"TRTMON_DIR": directory, "TRTMON_INTERVAL": str(interval), "TRTMON_DISABLE": "0"}
-        observer = Observer(directory, settings.thresholds_of)
         try:
-            pid = check_child.start(command, environment)
+            pid = child.start(command, environment)
         except OSError as error:
             refuse("check", f"cannot run {command[0]!r}: {error.strerror}")
-        outcome = check_child.supervise(pid, held, interval, observer.sample)
+        outcome = child.supervise(pid, held, min(interval, _LONGEST_PAUSE), observer.sample)
         observer.sample()
         result = make_report(command, outcome, observer)
         try:

@@ -28,7 +28,7 @@ def doctor(
 
     It changes nothing. Run it as the worker's user, with its Python. Exit 1: something needs a fix.
     """
-    from trtmon.cli.doctor_findings import examine
+    from trtmon.cli.doctor.findings import examine
     from trtmon.cli.terminal import Terminal
     from trtmon.daemon.display import counted
 

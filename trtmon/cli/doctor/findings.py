@@ -18,8 +18,8 @@ from typing import NamedTuple
 from trtmon import __version__
 from trtmon.channel.directory import USUAL_SEGMENT_BYTES, check_room
 from trtmon.channel.reader import read_directory
-from trtmon.cli import doctor_probe, doctor_remedies
 from trtmon.cli.client import NoAnswer, fetch_status
+from trtmon.cli.doctor import probe, remedies
 from trtmon.daemon.address import Address
 from trtmon.daemon.display import counted, size, some
 from trtmon.daemon.problems import daemon_problems
@@ -44,7 +44,7 @@ class _Worker(NamedTuple):
 
 
 def examine(directory: str, address: Address, timeout: float) -> Iterator[Finding]:
-    probes, deadline = {name: _start_probe(name) for name in doctor_probe.PROBES}, monotonic() + timeout
+    probes, deadline = {name: _start_probe(name) for name in probe.PROBES}, monotonic() + timeout
     if settings.disabled():
         yield Finding(
             "settings", "FIX", "TRTMON_DISABLE turns off every worker started from here", "Unset it."
@@ -158,7 +158,7 @@ def _channel(directory: str, status: Status | None) -> Iterator[Finding]:
     for reason in dict.fromkeys(reason for reason, _ in rejected.values()):
         names = [name for name, (why, _) in rejected.items() if why == reason]
         what = f"rejected ({reason}): {some(names)}: {rejected[names[0]][1]}"
-        yield Finding("segments", "FIX", what, doctor_remedies.for_rejection(reason))
+        yield Finding("segments", "FIX", what, remedies.for_rejection(reason))
     if overdue:
         what = f"the daemon does not list {_names(overdue)}"
         fix = "Give the daemon this directory, and put it in the directory's group."
@@ -168,7 +168,7 @@ def _channel(directory: str, status: Status | None) -> Iterator[Finding]:
 
 def _workers(workers: list[_Worker]) -> Iterator[Finding]:
     if not workers:
-        yield Finding("workers", "note", "none is running", doctor_remedies.NO_WORKERS)
+        yield Finding("workers", "note", "none is running", remedies.NO_WORKERS)
         return
     yield Finding("workers", "ok", f"{len(workers):,} running: {_names(workers)}")
     if others := [each for each in workers if each.version != __version__]:
@@ -182,7 +182,7 @@ def _workers(workers: list[_Worker]) -> Iterator[Finding]:
     for worker in workers:
         for source, (state, detail) in worker.sources.items():
             if state != "ok":
-                cause = state, detail, doctor_remedies.for_source(source, state, detail)
+                cause = state, detail, remedies.for_source(source, state, detail)
                 causes.setdefault(cause, {}).setdefault(source, []).append(worker)
     for (state, detail, fix), by_source in causes.items():
         for names in dict.fromkeys(map(_names, by_source.values())):
@@ -198,7 +198,7 @@ def _names(workers: list[_Worker]) -> str:
 
 def _start_probe(name: str) -> subprocess.Popen[bytes]:
     return subprocess.Popen(
-        [sys.executable, "-B", doctor_probe.__file__, name],
+        [sys.executable, "-B", probe.__file__, name],
         env={**os.environ, "TRTMON_DISABLE": "1"},  # or under `trtmon run` it would become a worker
         stdin=subprocess.DEVNULL,
         stdout=subprocess.PIPE,

@@ -9,9 +9,9 @@ from itertools import zip_longest
 
 from rich.text import Text
 
-from trtmon.cli.check_child import GRACE
-from trtmon.cli.check_report import Report
-from trtmon.daemon.display import printable
+from trtmon.cli.check.child import GRACE
+from trtmon.cli.check.report import Report
+from trtmon.daemon.display import counted, printable
 from trtmon.gates import COLUMNS, Blocker, ClosureMatrix, ClosureRow, GateResult
 
 _WIDTH, _LABEL, _CELL = 80, 26, 11
@@ -60,7 +60,7 @@ def _line(label: str, cells: Iterable[tuple[str, str]]) -> Text:
 def _versions(report: Report) -> Iterator[Text]:
     names = {"trtmon": "trtmon", "tensorrt": "TensorRT", "driver": "driver"}
     known = [f"{name} {report.versions[key]}" for key, name in names.items() if report.versions[key]]
-    workers = f"{len(report.workers)} worker{'' if len(report.workers) == 1 else 's'}"
+    workers = counted(len(report.workers), "worker")
     yield from _say(", ".join([*known, *dict.fromkeys(report.gpus.values()), workers]), "bold")
 
 
@@ -137,6 +137,8 @@ def _verdict(report: Report) -> Iterator[Text]:
         yield from _say(_NOTHING_OBSERVED)
     gates = f"Failing: {', '.join(report.failing)}." if report.failing else "No operational gate failed."
     command = f"The command {'was interrupted and ' if report.outcome.interrupted else ''}{report.outcome}."
+    if crashed := report.crashed_workers:
+        command += f" {counted(crashed, 'worker')} crashed."
     word, style = (("PASSED", "bold green"), ("FAILED", "bold red"), ("NOT CHECKED", "bold"))[
         report.exit_code
     ]
