@@ -52,6 +52,13 @@ def test_reloads_whose_troughs_rise_are_a_leak(period):
     assert tripped <= 2 * WINDOW
 
 
+@pytest.mark.parametrize(("window", "every"), [(8, 1), (60, 1)])
+@pytest.mark.parametrize("loaded", [0.3, 0.7, 1.1, 1.5])
+def test_a_model_that_is_loaded_during_a_leak_neither_hides_it_nor_adds_to_its_rate(window, every, loaded):
+    worker = watch(lambda age: GIB + 10 * MIB * age + 4 * GIB * (age > loaded * window), 2, window, every)
+    assert worker.judge.leaks[0].rate == pytest.approx(10 * MIB, rel=0.1)
+
+
 @pytest.mark.parametrize("seed", range(3))
 @pytest.mark.parametrize("noise", [lambda rng: rng.uniform(-50, 50), lambda rng: rng.gauss(0, 25)])
 def test_4_mb_a_minute_under_50_mb_of_noise_is_found_in_a_window_with_its_time_to_exhaustion(noise, seed):

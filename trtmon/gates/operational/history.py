@@ -69,10 +69,13 @@ class History:
         """Up to two spans of troughs and of levels, where a span is `scale` windows long."""
         if scale == 1:
             return self.fine.lows, self.fine.levels
+        if scale == MERGED:
+            return self.coarse.lows[-2 * SPAN :], self.coarse.levels[-2 * SPAN :]
         lows, levels, step = self.coarse.lows, self.coarse.levels, scale // MERGED
         starts = range(len(lows) % step, len(lows), step)[-2 * SPAN :]
         return [min(lows[n : n + step]) for n in starts], [usual(levels[n : n + step]) for n in starts]
 
     def troughs_before(self, buckets: int) -> Sequence[float]:
-        """Troughs that are older than so many fine buckets."""
-        return self._old + self.coarse.lows[: -(buckets // MERGED)]
+        """Troughs that are older than so many fine buckets. Each covers a window, to hide shorter waves."""
+        lows = self.coarse.lows[: -(buckets // MERGED)]
+        return [*self._old, *map(min, lows, lows[1:], lows[2:])]

@@ -1,18 +1,22 @@
 """Whether a figure's troughs keep rising.
 
-There are two tests. In the first, a stretch of history is cut into blocks, and each block must stand above
-the one before: a few steps leave some blocks level, a wave brings one down, and a warm-up bends away from
-the line at one end. The second sees through a large wave, by comparing each moment with one period earlier.
+One span of history is enough for a plain rise. It is cut into blocks, and each must stand above the one
+before: a few steps leave some blocks level, a wave brings one down, and a warm-up bends away at one end.
+
+Anything else takes nearly two spans, and is judged by what explains it best: a line or a rising cycle, which
+are leaks, or two steps a window or a warm-up, which are not.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from itertools import pairwise
-from math import isfinite
+from math import exp, isfinite
+from operator import sub
 from statistics import fmean, linear_regression, median, median_low
 from typing import NamedTuple
 
+from trtmon.gates.operational import fits
 from trtmon.gates.operational.history import GAP, SPAN, usual
 
 Buckets = Sequence[float]
@@ -27,20 +31,17 @@ class Rise(NamedTuple):
 
 class _View(NamedTuple):
     of_troughs: bool  # else of usual levels, which show a trend through much more noise
-    buckets: int
-    blocks: int  # enough that two steps a window cannot lift them all
     evenness: float  # the least rise of a block, against the mean rise
     clearance: float  # the mean rise of a block, against the noise
     falls: int = 0  # without real troughs, the levels tell a warm-up from a leak better
 
 
-_VIEWS = (
-    _View(False, SPAN, 6, 0.4, 1.6),
-    _View(True, SPAN, 6, 0.45, 3.0, falls=2),
-    _View(True, SPAN, 6, 0.6, 7.0),
-    _View(False, 2 * SPAN, 8, 0.4, 1.6),
-    _View(True, 2 * SPAN, 8, 0.42, 2.5),
-)
+_VIEWS = (_View(False, 0.4, 1.6), _View(True, 0.45, 3.0, falls=2), _View(True, 0.6, 7.0))
+_BLOCKS = 6  # enough that two steps a window cannot lift them all
+_LONG = 2 * SPAN - 3  # buckets that two windows are sure to fill, even at the slowest sampling
+_STEPS = 4  # that are no leak in so many buckets
+_WARM_UP = SPAN - 2  # buckets
+_CONFIRMING = 4  # buckets, which hold a sample even in the shortest window
 _FEWEST_POINTS = 8
 _SLOWING = 0.6  # a rise whose end is slower than this share of its start is levelling off
 _PERIODS = [quarter / 4 for quarter in range(32, 65)]  # in buckets; each shorter one has a multiple here
@@ -48,29 +49,14 @@ _PERIODS = [quarter / 4 for quarter in range(32, 65)]  # in buckets; each shorte
 
 def is_covered(lows: Buckets) -> bool:
     """Whether there are enough samples for a verdict."""
-    return any(_blocks(lows, view) for view in _VIEWS)
+    return _blocks(lows) is not None
 
 
 def find_rise(lows: Buckets, levels: Buckets, least: float) -> Rise | None:
     """A steady rise of at least `least` a span, up to the end of these buckets."""
-    for buckets in (SPAN, 2 * SPAN):
-        if len(lows) < buckets:
-            break
-        third = buckets // 3
-        first, middle, last = (min(lows[-buckets:][n : n + third]) for n in range(0, buckets, third))
-        lift = last - first
-        if not least / 4 <= lift < GAP:  # where a healthy figure nearly always stops
-            continue
-        # The lowest sample of a short stretch is mostly luck, unless the figure really dips that far.
-        telling = buckets > SPAN or usual(levels[-third:]) - last > 3 * lift
-        if telling and not 0.25 < (last - middle) / lift < 0.75:
-            continue
-        slopes = [_twice(lows if v.of_troughs else levels, v) for v in _VIEWS if v.buckets == buckets]
-        if buckets > SPAN and not any(slopes) and _gain(levels) > max(lift / 4, least / 2):
-            slopes = [_under_a_wave(lows, levels)]
-        for slope in slopes:
-            if slope * SPAN >= least and lift >= (1.3 if telling else 0.7) * third * slope:
-                return Rise(slope, buckets, min(lows[-buckets // 6 :]))
+    for buckets, test in ((SPAN, _in_one_span), (_LONG, _in_two_spans)):
+        if len(lows) >= buckets and (slope := test(lows, levels, least)):
+            return Rise(slope, buckets, usual(lows[-buckets // _BLOCKS :]))
     return None
 
 
@@ -96,19 +82,36 @@ def _known(values: Buckets) -> list[float]:
     return [value for value in values if isfinite(value)]
 
 
-def _gain(levels: Buckets) -> float:
-    """By how much the last span is above the one before, on average. It is cheap, and noise has little."""
-    return fmean(_known(levels[-SPAN:])) - fmean(_known(levels[:-SPAN]))
-
-
 def _spread(changes: Sequence[float]) -> float:
     """For changes between noisy values, about one standard deviation of that noise."""
     centre = median(changes)
     return median([abs(change - centre) for change in changes])
 
 
-def _blocks(values: Buckets, view: _View) -> list[list[Point]] | None:
-    first, size = len(values) - view.buckets, view.buckets // view.blocks
+def _thirds(values: Buckets) -> list[Buckets]:
+    size = len(values) // 3
+    return [values[:size], values[size:-size], values[-size:]]
+
+
+def _in_one_span(lows: Buckets, levels: Buckets, least: float) -> float:
+    """The slope, or 0 if there is no steady rise; and so for each test below."""
+    first, middle, last = map(min, _thirds(lows[-SPAN:]))
+    lift, third = last - first, SPAN // 3
+    if not least / 4 <= lift < GAP:  # where a healthy figure nearly always stops
+        return 0
+    # The lowest sample of a short stretch is mostly luck, unless the figure really dips that far.
+    telling = usual(levels[-third:]) - last > 3 * lift
+    if telling and not 0.25 < (last - middle) / lift < 0.75:
+        return 0
+    for view in _VIEWS:
+        slope = _twice(lows if view.of_troughs else levels, view)
+        if slope * SPAN >= least and lift >= (1.3 if telling else 0.7) * third * slope:
+            return slope
+    return 0
+
+
+def _blocks(values: Buckets) -> list[list[Point]] | None:
+    first, size = len(values) - SPAN, SPAN // _BLOCKS
     if first < 0:
         return None
     blocks = [
@@ -125,17 +128,17 @@ def _twice(values: Buckets, view: _View) -> float:
     slope = _by_blocks(values, view)
     if not slope:
         return 0
-    earlier = _known(values[: -view.buckets])
-    rose_before = len(values) > 1.6 * SPAN and earlier and earlier[-1] - earlier[0] > 0.5 * SPAN * slope
-    if rose_before or len(earlier) <= (GAP in values):  # a gap makes the first look borrow a sample
+    earlier = _known(values[:-SPAN])
+    rose_before = (
+        len(values) > 1.6 * SPAN and earlier and min(values[-SPAN:]) - min(earlier) > SPAN * slope / 2
+    )
+    if rose_before or not (earlier or GAP in values):  # a first span with no gaps need not wait
         return slope
-    newest = max(n for n, value in enumerate(values) if value != GAP)
-    return slope if _by_blocks(values[:newest], view) else 0
+    return slope if _by_blocks(values[:-_CONFIRMING], view) else 0
 
 
 def _by_blocks(values: Buckets, view: _View) -> float:
-    """The slope, or 0 if there is no steady rise."""
-    blocks = _blocks(values, view)
+    blocks = _blocks(values)
     if blocks is None:
         return 0
     pick = min if view.of_troughs else median_low
@@ -145,7 +148,7 @@ def _by_blocks(values: Buckets, view: _View) -> float:
         return 0
     points = [point for block in blocks for point in block]
     noise = _spread([b - a for (_, a), (_, b) in pairwise(points)])
-    if rise < view.clearance * noise * view.buckets / len(points):
+    if rise < view.clearance * noise * SPAN / len(points):
         return 0
     if _falls([value for _, value in points], max(rise, 4.5 * noise)) < view.falls:
         return 0
@@ -164,37 +167,67 @@ def _is_straight(points: Sequence[Point], slope: float, slack: float) -> bool:
     )
 
 
-def _under_a_wave(lows: Buckets, levels: Buckets) -> float:
-    """The slope, or 0 unless the figure swings and is always about as much above its last period."""
-    known = _known(levels)
-    jump = max(b - a for a, b in pairwise(known))
-    # A wave of a few buckets is too coarse to be shifted by a fraction of one, so it is averaged away.
-    smooth = [fmean(levels[n : n + 4]) for n in range(len(levels) - 3)]
-    for values in (levels, lows, smooth):
-        for period, rise, noise in _steady_periods(values):
-            # Two steps a window are periodic too. They differ in being jumps, with no real fall between.
-            depth = rise * (2 if values is smooth else 0.1 if jump < 0.45 * rise else 0.5)
-            witnesses = (known, _known(lows)) if values is lows else (known,)
-            if all(_falls(witness, max(depth, 4.5 * noise)) >= 3 for witness in witnesses):
-                return rise / period
+def _in_two_spans(lows: Buckets, levels: Buckets, least: float) -> float:
+    lows, levels = lows[-_LONG:], levels[-_LONG:]
+    first, middle, last = map(_floor, _thirds(lows))
+    less, more = sorted((middle - first, last - middle))
+    if not (least / 8 < less and more < GAP):
+        return 0
+    # The fits cost a hundred times as much as these checks. Noise lifts the troughs, but hardly the mean.
+    if fmean(_known(levels[-SPAN:])) - fmean(_known(levels[:-SPAN])) < (last - first) / 3:
+        return 0
+    for test in (_as_a_line, _as_a_cycle) if more < 3 * less else (_as_a_line,):
+        for values in (lows,) if levels == lows else (levels, lows):
+            if slope := test(values, lows, least):
+                return slope
     return 0
 
 
-def _steady_periods(values: Buckets) -> Iterator[tuple[float, float, float]]:
-    """Each period over which the figure always rises by much the same, with that rise and its noise."""
-    for period in _PERIODS:
-        whole, part = int(period), period % 1
-        before = [part * a + (1 - part) * b for a, b in pairwise(values)] if part else values
-        changes = _known([b - a for a, b in zip(before, values[whole + bool(part) :], strict=False)])
-        count = len(changes)
-        if count < 2 * _FEWEST_POINTS:
-            continue
-        quarters = [median(changes[count * n // 4 : count * (n + 1) // 4]) for n in range(4)]
-        if min(quarters) > max(_SLOWING * max(quarters), 0):
-            rise, noise = median(changes), _spread(changes)
-            # The mean is far below the median along the teeth of a slower sawtooth.
-            if rise >= 3 * noise and abs(fmean(changes) - rise) < rise / 3:
-                yield period, rise, noise
+def _floor(lows: Buckets) -> float:
+    """The lowest but one, since the lowest may be a glitch."""
+    return sorted(lows)[1]
+
+
+def _lifts_troughs(lows: Buckets, slope: float, least: float) -> bool:
+    """Whether this slope is enough for a leak, and the troughs keep up with it from start to end."""
+    if slope * SPAN < least:
+        return False
+    off = [low - slope * n for n, low in enumerate(lows)]
+    half = len(off) // 2
+    if _floor(off[:half]) - _floor(off[-half:]) > 0.4 * slope * half:
+        return False
+    return all(a - b < 0.6 * slope * len(off) / 3 for a, b in pairwise(map(_floor, _thirds(off))))
+
+
+def _as_a_line(values: Buckets, lows: Buckets, least: float) -> float:
+    times, known = [n for n, value in enumerate(values) if value != GAP], _known(values)
+    if len(known) < _FEWEST_POINTS:
+        return 0
+    # A median of three removes spikes, and leaves steps as they are.
+    known[1:-1] = [sorted(known[n : n + 3])[1] for n in range(len(known) - 2)]
+    error, slope = fits.line(times, known)
+    if error > (4 * slope) ** 2 or not _lifts_troughs(lows, slope, least):
+        return 0
+    # The fewer the points, the better a fit can be by luck. No bucket's time is exact, so nor is a fit.
+    bar = (error + (slope / 4) ** 2) * exp(10 / len(known))
+    return slope if fits.stairs(known, _STEPS) > bar and fits.ramp(times, known, _WARM_UP) > bar else 0
+
+
+def _as_a_cycle(values: Buckets, lows: Buckets, least: float) -> float:
+    known = _known(values)
+    if known == sorted(known) or not (cycle := fits.cycle(values, _PERIODS, 2 * _FEWEST_POINTS)):
+        return 0
+    slope = cycle.rise / cycle.period
+    steady = cycle.rise**2 > 4 * cycle.error and min(cycle.pace) > _SLOWING * max(cycle.pace)
+    if not (steady and _lifts_troughs(lows, slope, least)):
+        return 0
+    # Samples that drift along the teeth of a level sawtooth seem to rise, by up to the climb between two.
+    # Teeth not much longer than a bucket seem to run backwards.
+    climb = max(median(map(sub, _known(lows)[1:], known)), median(map(sub, known, known[1:])))
+    if slope * SPAN < 1.5 * climb:
+        return 0
+    # Two steps a window are a rising cycle too, but stairs fit them as well.
+    return slope if fits.stairs(known, _STEPS) > 3.5 * cycle.error + (cycle.rise / 10) ** 2 else 0
 
 
 def _falls(values: Buckets, depth: float) -> int:
