@@ -39,9 +39,14 @@ anything = st.recursive(
 )
 
 
-@given(totals)
-def test_what_is_saved_is_read_back_exactly(written):
-    assert saved.decode(saved.encode(written)) == written
+@given(st.lists(totals, min_size=1, max_size=3))
+def test_what_is_saved_is_read_back_exactly_whatever_was_saved_before(saves):
+    encoder = saved.Encoder()
+    for written in saves:
+        assert saved.decode(encoder.encode(written)) == written
+        for worker in written.departed:  # in place, as when a worker's counts are given up
+            written.departed[worker] = None
+            assert saved.decode(encoder.encode(written)) == written
 
 
 @given(st.data(), anything)
@@ -57,7 +62,7 @@ def test_a_file_with_any_part_replaced_is_rejected_or_safe_to_save_again(data, p
         found = saved.decode(json.dumps(document).encode())
     except Rejected:
         return
-    assert saved.decode(saved.encode(found)) == found
+    assert saved.decode(saved.Encoder().encode(found)) == found
     assert all(0 <= value < 2**100 for values in found.shown.values() for value in values)
 
 

@@ -56,6 +56,7 @@ class Books:
     ) -> None:
         """`delete` is the name and inode of a file that can go once this is saved."""
         self._is_changed = True
+        self._tidy_at = now
         may_return = delete is None or snapshot.ending in (None, "moved")
         self._departures.add(
             snapshot.worker_id, self.totals.retire(account, snapshot), now, may_return=may_return
@@ -79,7 +80,7 @@ class Books:
         """End a sample: save if anything has changed, then delete the files that this has made spare."""
         if self._write_off_at is not None and now >= self._write_off_at:
             self._write_off(workers, now)
-        if self._is_changed or now >= self._tidy_at:
+        if now >= self._tidy_at:
             self._tidy_at = now + _TIDY_SECONDS
             self._departures.forget(files, now)
         if not self._is_changed and TOTALS in files:
@@ -94,6 +95,7 @@ class Books:
             self._is_changed = False
             while self._to_delete:
                 self._store.delete(*self._to_delete.popitem())
+                self._tidy_at = now
         if error != self.save_error:
             self.save_error = error
             (self._log.error if error else self._log.info)("saving_changed", error=error)

@@ -37,19 +37,35 @@ class Saved:
     departed: dict[str, Counts | None] = field(default_factory=dict)
 
 
-def encode(saved: Saved) -> bytes:
-    return to_json(
-        {
-            "format": FORMAT,
-            "retired": list(saved.retired.items()),
-            "shown": list(saved.shown.items()),
-            "seats": {worker: (seat.slot, seat.tripped) for worker, seat in saved.seats.items()},
-            "departed": {
-                worker: None if counts is None else list(counts.items())
-                for worker, counts in saved.departed.items()
-            },
+class Encoder:
+    """Departed workers can be most of the file, and their counts never change, so each is encoded once."""
+
+    def __init__(self) -> None:
+        self._departed: dict[str, Counts | None] = {}
+        self._members: dict[str, bytes] = {}
+        self._joined = b""
+
+    def encode(self, saved: Saved) -> bytes:
+        if saved.departed != self._departed:
+            self._take(saved.departed)
+        rest = to_json(
+            {
+                "format": FORMAT,
+                "retired": list(saved.retired.items()),
+                "shown": list(saved.shown.items()),
+                "seats": {worker: (seat.slot, seat.tripped) for worker, seat in saved.seats.items()},
+            }
+        )
+        return b'%s,"departed":{%s}}' % (rest[:-1], self._joined)
+
+    def _take(self, departed: dict[str, Counts | None]) -> None:
+        self._members = {
+            worker: self._members[worker]
+            if worker in self._members and self._departed[worker] is counts
+            else to_json({worker: None if counts is None else list(counts.items())})[1:-1]
+            for worker, counts in departed.items()
         }
-    )
+        self._departed, self._joined = departed.copy(), b",".join(self._members.values())
 
 
 def decode(data: bytes) -> Saved:

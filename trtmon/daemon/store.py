@@ -29,6 +29,7 @@ class Store:
         self._listed_at = (-1, -1)
         self._listing: dict[str, int] = {}
         self._holds_rejected_totals = False
+        self._encoder = saved.Encoder()
 
     def close(self) -> None:
         os.close(self._fd)
@@ -92,7 +93,7 @@ class Store:
             with open(
                 os.open(_DRAFT, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o640, dir_fd=self._fd), "wb"
             ) as file:
-                file.write(saved.encode(totals))
+                file.write(self._encoder.encode(totals))
                 file.flush()
                 os.fchmod(file.fileno(), 0o640)  # whatever the umask: the next daemon may be another user
                 os.fsync(file.fileno())
