@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 import json
 import signal
 import time
@@ -33,6 +34,7 @@ def status(
     """Print what the daemon sees, failing gates first."""
     from trtmon.cli.client import NoAnswer, fetch_status
 
+    gc.disable()  # a large answer is many objects, all kept, which the collector would walk again and again
     try:
         answer = _only(workload, fetch_status(parse_listen("status", listen).for_clients()))
     except NoAnswer as error:

@@ -34,7 +34,7 @@ def render(status: Status, terminal: Terminal, height: int | None = None) -> lis
     tables = (
         _workers(status, workers, memory, terminal, spark),
         _in_flight(workers),
-        _memory(workers, memory, terminal, spark),
+        _memory(workers, memory, terminal, spark, height),
         _calls(status, workers),
     )
     if height is None:
@@ -127,9 +127,13 @@ def _in_flight(workers: list[WorkerStatus]) -> Table:
 
 
 def _memory(
-    workers: list[WorkerStatus], memory: list[list[rows.MemoryRow]], terminal: Terminal, spark: int
+    workers: list[WorkerStatus],
+    memory: list[list[rows.MemoryRow]],
+    terminal: Terminal,
+    spark: int,
+    height: int | None,
 ) -> Table:
-    def each() -> Iterator[tuple[int, Row]]:
+    def each() -> Iterator[tuple[int, str, str, rows.MemoryRow]]:
         shown = set()
         for worker, sources in zip(workers, memory, strict=True):
             several = rows.has_several_gpus(sources)
@@ -142,13 +146,17 @@ def _memory(
                     name = row.gpu or "machine"
                 elif several and row.gpu:
                     source += f"@{row.gpu.removeprefix('GPU-')[:4]}"
-                trend = terminal.sparkline(row.history, spark) if row.used != UNKNOWN else ""
-                trend = trend or "error" * row.note.startswith("error")
-                cells = (name, source, row.used, row.reserved, row.limit, trend)
-                yield (0 if row.is_blamed else 2 if shared else 1), Row(cells, _BAD if row.is_blamed else "")
+                yield (0 if row.is_blamed else 2 if shared else 1), name, source, row
 
-    ranked = sorted(each(), key=lambda pair: pair[0])
-    return ("MEMORY", "SOURCE", ">USED", ">RESERVED", ">LIMIT", ">TREND"), [row for _, row in ranked]
+    table = []
+    for n, (_, name, source, row) in enumerate(sorted(each(), key=lambda found: found[0])):
+        is_drawn = row.used != UNKNOWN and (height is None or n < height)  # plots are slow to make
+        trend = terminal.sparkline(row.history, spark) if is_drawn else ""
+        trend = trend or "error" * row.note.startswith("error")
+        table.append(
+            Row((name, source, row.used, row.reserved, row.limit, trend), _BAD if row.is_blamed else "")
+        )
+    return ("MEMORY", "SOURCE", ">USED", ">RESERVED", ">LIMIT", ">TREND"), table
 
 
 def _calls(status: Status, workers: list[WorkerStatus]) -> Table:
