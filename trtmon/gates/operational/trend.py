@@ -36,7 +36,7 @@ class _View(NamedTuple):
     falls: int = 0  # without real troughs, the levels tell a warm-up from a leak better
 
 
-_VIEWS = (_View(False, 0.4, 1.6), _View(True, 0.45, 3.0, falls=2), _View(True, 0.6, 7.0))
+_VIEWS = (_View(False, 0.3, 1.6), _View(True, 0.45, 3.0, falls=2), _View(True, 0.6, 7.0))
 _BLOCKS = 6  # enough that two steps a window cannot lift them all
 _LONG = 2 * SPAN - 3  # buckets that two windows are sure to fill, even at the slowest sampling
 _STEPS = 4  # that are no leak in so many buckets
@@ -154,7 +154,7 @@ def _by_blocks(values: Buckets, view: _View) -> float:
         return 0
     line = [min(block, key=lambda point: point[1]) for block in blocks] if view.of_troughs else points
     slope = linear_regression([n for n, _ in line], [value for _, value in line]).slope
-    return slope if slope > 0 and _is_straight(points, slope, slope / 4 + 1.3 * noise) else 0
+    return slope if slope > 0 and _is_straight(points, slope, slope / 4 + 2 * noise) else 0
 
 
 def _is_straight(points: Sequence[Point], slope: float, slack: float) -> bool:
