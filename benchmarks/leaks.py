@@ -1,13 +1,16 @@
 """The leak gate beside Prometheus's usual `predict_linear` rule, on the same seeded traces.
 
-    python -m benchmarks.leaks [--traces 2000] [--first-seed 2000000]
+    python -m benchmarks.leaks [--traces 2000] [--first-seed 7000000]
 
-The gate was tuned on seeds below 2,000,000, and the rule is tuned here on the first of those.
+The gate was tuned on seeds below 3,000,000, and the rule is tuned here on the first of those.
+Nothing is timed, so it uses every core.
 """
 
 import argparse
 import itertools
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from statistics import quantiles
 
 import numpy as np
@@ -57,22 +60,25 @@ def rules_fire(trace, rules):
     return fired
 
 
-def tuned_rule():
-    """The rule with the fewest misses and false alarms together."""
-    errors = sum(1 + rules_fire(healthy(s), RULES) - rules_fire(leaking(s), RULES) for s in TUNING_SEEDS)
-    return RULES[int(np.argmin(errors))]
+def rule_errors(seed):
+    return 1 + rules_fire(healthy(seed), RULES) - rules_fire(leaking(seed), RULES)
 
 
-def report(title, traces, rule):
+def outcome(make, rule, seed):
+    """The trace's kind and true rate, the gate's leak, and whether the rule fired."""
+    trace = make(seed)
+    return trace.kind, trace.rate, gate_finds(trace), bool(rules_fire(trace, [rule])[0])
+
+
+def report(title, outcomes):
     total, gate, peer, errors = Counter(), Counter(), Counter(), []
-    for trace in traces:
-        leak, fired = gate_finds(trace), bool(rules_fire(trace, [rule])[0])
-        for kind in (trace.kind, "all"):
+    for name, rate, leak, fired in outcomes:
+        for kind in (name, "all"):
             total[kind] += 1
             gate[kind] += leak is not None
             peer[kind] += fired
-        if leak and trace.rate:
-            errors.append(abs(leak.rate / trace.rate - 1))
+        if leak and rate:
+            errors.append(abs(leak.rate / rate - 1))
     print(f"\n{title:36}{'traces':>8}{'trtmon':>10}{'predict_linear':>16}")
     for kind in sorted(total, key=lambda kind: (kind == "all", kind)):
         count = total[kind]
@@ -85,13 +91,14 @@ def report(title, traces, rule):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--traces", type=int, default=2000, help="how many of each: leaking and healthy")
-    parser.add_argument("--first-seed", type=int, default=2_000_000)
+    parser.add_argument("--first-seed", type=int, default=7_000_000)
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.traces)
-    rule = tuned_rule()
-    print("best of {} rules, in windows: range {}, horizon {}, for {}".format(len(RULES), *rule))
-    report("leaks found within two windows", map(leaking, seeds), rule)
-    report("false alarms", map(healthy, seeds), rule)
+    with ProcessPoolExecutor() as pool:
+        rule = RULES[int(np.argmin(sum(pool.map(rule_errors, TUNING_SEEDS, chunksize=20))))]
+        print("best of {} rules, in windows: range {}, horizon {}, for {}".format(len(RULES), *rule))
+        for title, make in (("leaks found within two windows", leaking), ("false alarms", healthy)):
+            report(title, pool.map(partial(outcome, make, rule), seeds, chunksize=20))
 
 
 if __name__ == "__main__":
