@@ -1,16 +1,11 @@
-"""Real workers, on the real bindings over stand-in libraries, all watched at once by one real daemon."""
+"""A real worker for each fault, and for each thing that only looks like one."""
 
 import signal
-import subprocess
-import sys
-import tempfile
-from contextlib import ExitStack
 
 import pytest
 
-from tests.daemons import Daemon
-from tests.rig import tensorrt
-from tests.support import ROOT, eventually
+from tests.gates.operational.services import running
+from tests.support import eventually
 
 PRELUDE = """
 import itertools, math, time
@@ -50,18 +45,10 @@ HEALTHY = {
 @pytest.fixture(scope="module")
 def service():
     """The daemon, and the workers by workload."""
-    environment = tensorrt.environment("10.16")
-    with ExitStack() as stack:
-        channel = stack.enter_context(tempfile.TemporaryDirectory(prefix="trtmon-test-", dir="/dev/shm"))
-        limits = {"stuck_after": "5s", "stale_after": "5s", "failure_window": "2s", "leak_window": "8s"}
-        daemon = stack.enter_context(Daemon(channel, interval="100ms", **limits))
-        workers = {}
-        for name, work in {**{name: fault[0] for name, fault in FAULTS.items()}, **HEALTHY}.items():
-            run = [sys.executable, "-m", "trtmon", "run", "--workload", name, "--dir", channel]
-            command = [*run, "--interval", "100ms", "--", sys.executable, "-c", PRELUDE.format(work=work)]
-            workers[name] = stack.enter_context(subprocess.Popen(command, env=environment, cwd=ROOT))
-            stack.callback(workers[name].kill)
-        yield daemon, workers
+    works = {name: fault[0] for name, fault in FAULTS.items()} | HEALTHY
+    programs = {name: PRELUDE.format(work=work) for name, work in works.items()}
+    with running(programs, stuck_after="5s", stale_after="5s", failure_window="2s", leak_window="8s") as both:
+        yield both
 
 
 @pytest.mark.parametrize("workload", FAULTS)
