@@ -3,10 +3,10 @@
     python -m benchmarks.calls
 
 Each keeps an in-flight count, the start of the call in flight and a duration histogram with the same buckets,
-and for an allocator a ledger with its live bytes. The start is what shows a stuck call while the worker is
-frozen; "no start" is prometheus-client without it. The peers use bound children and no context managers, and
-skip trtmon's checks of each result. Callbacks are called from C++ through NVIDIA's bindings. Rounds alternate
-between the variants, and each variant's best round counts.
+and for an allocator a ledger with its live bytes and blocks. The "lighter" peer is prometheus-client without
+the start, which shows a stuck call while the worker is frozen, and without the blocks. The peers use bound
+children and no context managers, keep no peaks, and skip trtmon's checks of each result. Callbacks are called
+from C++ through NVIDIA's bindings. Rounds alternate between the variants, and each one's best round counts.
 """
 
 import os
@@ -27,11 +27,18 @@ def prometheus_instruments(name, bounds):
     took = Histogram(f"{name}_seconds", "", labels, buckets=bounds).labels(**labels)
     live = Gauge(f"{name}_live_bytes", "", labels, multiprocess_mode="livesum").labels(**labels)
     since = Gauge(f"{name}_start", "", labels, multiprocess_mode="livemin").labels(**labels)
-    return {"busy": busy.inc, "observe": took.observe, "live": live.inc, "since": since.set}
+    count = Gauge(f"{name}_live_blocks", "", labels, multiprocess_mode="livesum").labels(**labels)
+    return {
+        "busy": busy.inc,
+        "observe": took.observe,
+        "live": live.inc,
+        "since": since.set,
+        "count": count.inc,
+    }
 
 
 def lighter_prometheus_instruments(name, bounds):
-    return prometheus_instruments(f"lighter_{name}", bounds) | {"since": None}
+    return prometheus_instruments(f"lighter_{name}", bounds) | {"since": None, "count": None}
 
 
 def opentelemetry_instruments(name, bounds):
@@ -45,6 +52,7 @@ def opentelemetry_instruments(name, bounds):
         "busy": meter.create_up_down_counter("in_flight").add,
         "observe": meter.create_histogram("seconds", explicit_bucket_boundaries_advisory=bounds).record,
         "live": meter.create_up_down_counter("live_bytes").add,
+        "count": meter.create_up_down_counter("live_blocks").add,
         "since": meter.create_gauge("start").set,
     }
     attributes = {"family": "f", "owner": "o", "method": name}
@@ -53,7 +61,7 @@ def opentelemetry_instruments(name, bounds):
 
 PEERS = {
     "prometheus-client": prometheus_instruments,
-    "the same, no start": lighter_prometheus_instruments,
+    "the same, lighter": lighter_prometheus_instruments,
     "OpenTelemetry": opentelemetry_instruments,
 }
 
@@ -132,10 +140,17 @@ def jobs(variant):
     if variant in PEERS:
         tools = PEERS[variant]
         entering = tools("allocate", COARSE_BOUNDS) | {"blocks": {}}
-        leaving = tools("deallocate", COARSE_BOUNDS) | {key: entering[key] for key in ("live", "blocks")}
+        leaving = tools("deallocate", COARSE_BOUNDS) | {
+            key: entering[key] for key in ("live", "count", "blocks")
+        }
+        more, fewer = ("count(1)", "count(-1)") if entering["count"] else ("", "")
         methods = {
-            "allocate": by_hand(entering, allocate, "self, size, a, b", "blocks[result] = size; live(size)"),
-            "deallocate": by_hand(leaving, deallocate, "self, memory", "live(-blocks.pop(memory, 0))"),
+            "allocate": by_hand(
+                entering, allocate, "self, size, a, b", f"blocks[result] = size; live(size); {more}"
+            ),
+            "deallocate": by_hand(
+                leaving, deallocate, "self, memory", f"live(-blocks.pop(memory, 0)); {fewer}"
+            ),
             "report_layer_time": by_hand(tools("layer", COARSE_BOUNDS), report_layer_time, "self, a, b"),
             "log": by_hand(tools("log", COARSE_BOUNDS), log, "self, a, b", "a.__index__(); live(1)"),
         }

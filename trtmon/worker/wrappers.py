@@ -32,7 +32,7 @@ def {{name}}({{parameters}}):
         if (site := find(id({{subject}}))) is None:
             site = latest = admit({{subject}}) or BYPASS
         if site is BYPASS:
-            return function({{arguments}})
+            return {{call}}
     series = site.series
     try:
         slot = series.idle.pop()
@@ -41,7 +41,7 @@ def {{name}}({{parameters}}):
     slot[0] = start = monotonic()
     {{before}}
     try:
-        result = function({{arguments}})
+        result = {{call}}
     except BaseException as error:
         site.raised(error, slot, start)
         {{undo}}
@@ -125,10 +125,13 @@ def _compile(name: str, hooks: Hooks, arity: int | None, fixed: int | None) -> C
         names = [f"a{n}" for n in range(1, arity + 1)]
         if any(each in hooks.before + hooks.after for each in names):
             before = f"{', '.join(names)}, = positional(args, kwargs)\n{before}"
+    call = f"function({arguments})"
+    if fixed is None:  # merging even an empty dictionary is slow
+        call += f" if kwargs else function({arguments.removesuffix(', **kwargs')})"
     source = _TEMPLATE.format(
         name=name,
         parameters=parameters,
-        arguments=arguments,
+        call=call,
         subject="None" if arity is None else "self",
         before=_guarded(before, 1),
         undo=_guarded(hooks.undo, 2),
