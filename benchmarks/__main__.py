@@ -1,7 +1,7 @@
 """Runs the benchmarks one after another. Keep the machine otherwise idle.
 
-    python -m benchmarks              all but the soak
-    python -m benchmarks soak calls   just these
+python -m benchmarks              all but the soak
+python -m benchmarks soak calls   just these
 """
 
 import subprocess

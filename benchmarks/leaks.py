@@ -1,6 +1,6 @@
 """The leak gate beside Prometheus's usual `predict_linear` rule, on the same seeded traces.
 
-    python -m benchmarks.leaks [--traces 2000] [--first-seed 7000000]
+    python -m benchmarks.leaks [--traces 2000] [--first-seed 9000000]
 
 The gate was tuned on seeds below 3,000,000, and the rule is tuned here on the first of those.
 Nothing is timed, so it uses every core.
@@ -91,7 +91,7 @@ def report(title, outcomes):
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--traces", type=int, default=2000, help="how many of each: leaking and healthy")
-    parser.add_argument("--first-seed", type=int, default=7_000_000)
+    parser.add_argument("--first-seed", type=int, default=9_000_000)
     arguments = parser.parse_args()
     seeds = range(arguments.first_seed, arguments.first_seed + arguments.traces)
     with ProcessPoolExecutor() as pool:

@@ -36,7 +36,7 @@ _GAUGES = {
     "calls_in_flight_peak": (_SERIES, "The most calls that were ever in flight at once."),
     "oldest_call_age_seconds": (_SERIES, "Age of the oldest call in flight; 0 with none."),
     "last_call_age_seconds": (_WORKER, "Time since a call last started or ended."),
-    "heartbeat_age_seconds": (_WORKER, "Time since the worker's sampler last ran."),
+    "heartbeat_age_seconds": (_WORKER, "Time since the worker's last heartbeat."),
     "worker_start_time_seconds": (_WORKER, "When the worker attached, in Unix time."),
     "worker_overflows": (_WORKER, "Times that a record did not fit in the worker's segment."),
     "worker_info": ((*_WORKER, "version", "python", "tensorrt", "driver"), "The worker's versions."),

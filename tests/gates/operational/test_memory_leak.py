@@ -175,6 +175,22 @@ def test_a_figure_that_is_gone_takes_its_leak_with_it():
     assert [state for state, _ in worker.changes["memory_leak"]] == ["unknown", "failing", "unknown"]
 
 
+def test_a_leak_does_not_pass_because_its_source_can_no_longer_be_read():
+    worker = Watched(leak_window=WINDOW)
+    worker.figures("host", "", used=GIB)
+    worker.run(2 * WINDOW, lambda age: worker.figures("torch", GPU, used=GIB + age * MIB))
+    worker.figures("torch", GPU, used=math.nan)
+    assert worker.run(5 * WINDOW).state("memory_leak") == "unknown"
+    worker.figures("torch", GPU, used=GIB)
+    worker.run(2 * WINDOW)
+    assert [state for state, _ in worker.changes["memory_leak"]] == [
+        "unknown",
+        "failing",
+        "unknown",
+        "passing",
+    ]
+
+
 @pytest.mark.parametrize("pause", [3 * WINDOW, 10**9])
 def test_after_a_gap_in_sampling_it_needs_a_new_window(pause):
     worker = watch(lambda age: GIB, 2)

@@ -67,3 +67,9 @@ def test_a_plain_healthy_shape_never_fires(name, clock):
 @pytest.mark.parametrize("each_window", [6, 10**6])
 def test_six_steps_a_window_and_a_steady_rise_always_fire_within_two_windows(each_window, clock):
     assert not [seed for seed in range(30) if not is_found(each_window, clock, seed)]
+
+
+@pytest.mark.parametrize("clock", CLOCKS)
+@pytest.mark.parametrize("growth", [lambda t: 1.4**t, lambda t: 2**t, lambda t: 10**t, lambda t: 1 + t**3])
+def test_a_rise_that_gathers_pace_fires_within_two_windows(growth, clock):
+    assert fires(random.Random(1), clock, BYTES, lambda t: GIB * growth(t), 2)

@@ -15,7 +15,7 @@ from trtmon.gates.operational.verdicts import PASSING, duration, failing, on_gpu
 from trtmon.gates.result import Blocker, GateResult
 
 GATE = "memory_leak"
-_TOO_SOON = unknown(GATE, "It takes one leak_window of memory figures to tell.")
+_TOO_SOON = unknown(GATE, "It takes one leak_window of memory figures to tell, with 8 samples or more in it.")
 _COUNTS = ("contexts", "engines")
 _MAX_FIGURES = 96  # eight GPUs' worth, with room for sources that users add
 _RUN = 32  # samples that are held before they are summed up
@@ -109,6 +109,7 @@ class MemoryLeak:
         self._watches: dict[Key, _Watch] = {}
         self._keys: list[Key] = []
         self._samples = array("d")  # a row for each sample, with a column for each of `_keys`
+        self._lost: set[Key] = set()  # figures that were leaking, and can no longer be read
         self._closed = 0
         self._closes_at = -inf
         self._result = _TOO_SOON
@@ -118,6 +119,8 @@ class MemoryLeak:
         for key in figures:
             if key not in self._watches and len(self._watches) < _MAX_FIGURES and _is_live(key, figures):
                 self._watches[key] = _Watch(self._thresholds.leak_min_growth if key[2] == "used" else 1)
+        leaking = {(leak.source, leak.gpu_uuid, leak.field) for leak in self.leaks}
+        self._lost = (self._lost | leaking) - figures.keys()
         self._keys = [key for key in self._watches if key in figures and _is_live(key, figures)]
 
     def judge(self, figures: Figures, now: float) -> GateResult:
@@ -162,5 +165,9 @@ class MemoryLeak:
         self.leaks = tuple(sorted(leaks, key=lambda leak: _ORDER.index(_advice(leak))))
         if self.leaks:
             return failing(GATE, [_blocker(leak) for leak in self.leaks])
+        if self._lost:
+            return unknown(
+                GATE, f"{min(self._lost)[0]} was leaking, and cannot be read: see `trtmon doctor`."
+            )
         covered = any(trend.is_covered(watch.history.fine.lows) for watch in self._watches.values())
         return PASSING[GATE] if covered else _TOO_SOON

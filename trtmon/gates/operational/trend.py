@@ -4,7 +4,7 @@ One span of history is enough for a plain rise. It is cut into blocks, and each 
 before: a few steps leave some blocks level, a wave brings one down, and a warm-up bends away at one end.
 
 Anything else takes nearly two spans, and is judged by what explains it best: a line or a rising cycle, which
-are leaks, or two steps a window or a warm-up, which are not.
+are leaks, or two steps a window or a warm-up, which are not. A rise that keeps gathering pace is a leak too.
 """
 
 from __future__ import annotations
@@ -39,11 +39,14 @@ class _View(NamedTuple):
 _VIEWS = (_View(False, 0.3, 1.6), _View(True, 0.45, 3.0, falls=2), _View(True, 0.6, 7.0))
 _BLOCKS = 6  # enough that two steps a window cannot lift them all
 _LONG = 2 * SPAN - 3  # buckets that two windows are sure to fill, even at the slowest sampling
+_LONG_BLOCKS = 9
 _STEPS = 4  # that are no leak in so many buckets
 _WARM_UP = SPAN - 2  # buckets
 _CONFIRMING = 4  # buckets, which hold a sample even in the shortest window
 _FEWEST_POINTS = 8
 _SLOWING = 0.6  # a rise whose end is slower than this share of its start is levelling off
+_QUICKENING = 1.2
+_LEAP = 8  # a rise that suddenly goes this many times faster is a step
 _PERIODS = [quarter / 4 for quarter in range(32, 65)]  # in buckets; each shorter one has a multiple here
 
 
@@ -54,7 +57,7 @@ def is_covered(lows: Buckets) -> bool:
 
 def find_rise(lows: Buckets, levels: Buckets, least: float) -> Rise | None:
     """A steady rise of at least `least` a span, up to the end of these buckets."""
-    for buckets, test in ((SPAN, _in_one_span), (_LONG, _in_two_spans)):
+    for buckets, test in ((SPAN, _in_one_span), (_LONG, _in_two_spans), (_LONG, _ever_faster)):
         if len(lows) >= buckets and (slope := test(lows, levels, least)):
             return Rise(slope, buckets, usual(lows[-buckets // _BLOCKS :]))
     return None
@@ -181,6 +184,19 @@ def _in_two_spans(lows: Buckets, levels: Buckets, least: float) -> float:
             if slope := test(values, lows, least):
                 return slope
     return 0
+
+
+def _ever_faster(lows: Buckets, _: Buckets, least: float) -> float:
+    """A rise that gathers pace fits no line. But it lifts every block, which steps and a warm-up do not."""
+    lows, size = lows[-_LONG:], _LONG // _LONG_BLOCKS
+    troughs = [min(lows[start : start + size]) for start in range(0, _LONG, size)]
+    rises, half = list(map(sub, troughs[1:], troughs)), _LONG_BLOCKS // 2
+    if GAP in troughs or min(rises) <= least / SPAN or sum(rises[half:]) < _QUICKENING * sum(rises[:half]):
+        return 0
+    # Noise alone would leave the pace falling and rising, and a step would make it leap.
+    if not all(_SLOWING < later / earlier < _LEAP for earlier, later in pairwise(rises)):
+        return 0
+    return rises[-1] / size if rises[-1] / size * SPAN >= least else 0
 
 
 def _floor(lows: Buckets) -> float:
