@@ -58,7 +58,10 @@ def on_a_terminal(*arguments, columns=80, lines=24):
 
     try:
         with started(*arguments, popen={"stdin": theirs, "stdout": theirs}, COLUMNS="", LINES="") as process:
-            yield process, output
+            try:
+                yield process, output
+            finally:
+                process.kill()  # nothing reads the terminal any more, so it could not restore the screen
     finally:
         os.close(ours)
         os.close(theirs)
