@@ -131,3 +131,19 @@ def test_all_of_a_segments_memory_can_be_read_however_short_its_file(channel):
     code = f"{IDLE}print(len(bytes(trtmon.worker.process.current().segment._mapping.bytes)))"
     with Application(channel, code) as app:
         assert int(app.finish().stdout) == 4 << 20
+
+
+@pytest.mark.parametrize("interrupted", ["fstat", "statvfs", "posix_fallocate"])
+def test_a_timeout_that_a_signal_handler_raises_while_the_file_grows_is_not_swallowed(
+    channel, monkeypatch, interrupted
+):
+    def handler(*_):
+        raise TimeoutError
+
+    worker = ScriptedWorker()
+    worker.segment.publish(str(channel))
+    with monkeypatch.context() as patch:
+        patch.setattr(os, interrupted, handler)
+        with pytest.raises(TimeoutError):
+            worker.segment.slots(("span", "", "infer"), 4096)
+    assert worker.segment.slots(("span", "", "infer"), 4096) is not None

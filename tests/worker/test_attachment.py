@@ -95,11 +95,13 @@ def test_signals_go_to_the_applications_threads(channel):
     code = """
         import trtmon
         trtmon.attach()
-        time.sleep(0.1)
-        signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
-        os.kill(os.getpid(), signal.SIGTERM)
-        time.sleep(0.1)
-        assert signal.sigwait([signal.SIGTERM]) == signal.SIGTERM
+        for _ in range(50):
+            os.fork() or os._exit(0)  # after which trtmon's threads have only just started
+            signal.pthread_sigmask(signal.SIG_BLOCK, [signal.SIGTERM])
+            os.kill(os.getpid(), signal.SIGTERM)
+            time.sleep(0.002)
+            assert signal.sigwait([signal.SIGTERM]) == signal.SIGTERM
+            signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
         """
     assert run(channel, code).worker().ending == "clean"
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import errno
 import fcntl
 import os
 import struct
@@ -37,7 +38,7 @@ class SegmentFile:
 
     def grow(self, size: int) -> None:
         if not self._is_open():
-            raise OSError("the application closed the segment's descriptor")
+            raise OSError(errno.EBADF, "the application closed the segment's descriptor")
         check_room(self.directory, size - self.size)
         self._reserve(size)
         self._mapping.extend(self._fd, size)
@@ -63,7 +64,9 @@ class SegmentFile:
         """A program that closes all its descriptors may since have reused this number."""
         try:
             return os.path.samestat(os.fstat(self._fd), self._identity)
-        except OSError:
+        except OSError as error:
+            if error.errno != errno.EBADF:
+                raise
             return False
 
     def _lock(self) -> None:

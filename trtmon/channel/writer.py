@@ -5,6 +5,7 @@ from __future__ import annotations
 import os
 from _thread import RLock
 from struct import pack
+from sys import is_finalizing
 from time import monotonic, time
 
 from trtmon.channel import layout
@@ -164,10 +165,12 @@ class Segment:
 
     def _make_room(self, size: int) -> None:
         wanted = self._size_for(self._end + size)
-        if self._file is not None and self._may_grow and wanted > self._file.size:
+        if self._file is not None and self._may_grow and wanted > self._file.size and not is_finalizing():
             try:
                 self._file.grow(wanted)
-            except Exception:  # not only OSError: during interpreter exit, `os` may be gone
+            except OSError as error:
+                if error.errno is None:  # not the system's, but a signal handler's TimeoutError
+                    raise
                 self._may_grow = False  # until the next `publish`, so that calls stay cheap
 
     @staticmethod

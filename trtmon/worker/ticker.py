@@ -53,11 +53,20 @@ class Ticker:
         with self._state:
             self._pauses.discard(reason)
             if not self._pauses and not self._threads:
-                try:  # in one step, so that a thread that has started is always on record
-                    self._threads.extend(map(_thread.start_new_thread, [self._run], [()]))
-                except RuntimeError as error:
-                    if "shutdown" not in str(error):  # some releases allow no thread at exit
-                        raise
+                self._spawn()
+
+    def _spawn(self) -> None:
+        # It inherits this mask. Blocking signals by itself would leave it open to them until it has the GIL.
+        mask = _signal.pthread_sigmask(_signal.SIG_BLOCK, ())
+        try:
+            _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
+            # In one step, so that a thread that has started is always on record.
+            self._threads.extend(map(_thread.start_new_thread, [self._run], [()]))
+        except RuntimeError as error:
+            if "shutdown" not in str(error):  # some releases allow no thread at exit
+                raise
+        finally:
+            _signal.pthread_sigmask(_signal.SIG_SETMASK, mask)
 
     def pause(self, reason: object, *, last_tick: bool = False) -> None:
         """End the thread, waiting a bounded time."""
@@ -84,7 +93,6 @@ class Ticker:
                 self._alarm.release()
 
     def _run(self) -> None:
-        _signal.pthread_sigmask(_signal.SIG_BLOCK, _signal.valid_signals())
         self._task = f"/proc/self/task/{_thread.get_native_id()}"
         while True:
             with self._state:
