@@ -10,6 +10,7 @@ from random import Random
 
 import pytest
 
+from tests.applications import evidence, run
 from tests.cli.commands import started, trtmon
 from tests.daemons import Daemon, Scrape, get
 from tests.support import eventually, free_port
@@ -75,6 +76,17 @@ def test_each_fault_trips_its_own_gate_and_no_other(story):
         "simulated-raise": {"call_failures", "closure"},
     }
     assert {(each["workload"], each["reason"]) for each in status["exits"]} == {("simulated-batch", "clean")}
+
+
+def test_the_batch_job_ends_with_no_fault(channel):
+    code = """
+        from trtmon.demo import worker
+        worker.STORIES["simulated-batch"] = worker.STORIES["simulated-batch"]._replace(lifetime=0.2)
+        worker.main("simulated-batch")
+        """
+    snapshot = run(channel, code, launcher=[]).worker()
+    assert "released" in evidence(snapshot)
+    assert not evidence(snapshot, violations=True)
 
 
 def test_the_leak_is_measured_at_about_its_true_rate(story):

@@ -26,11 +26,15 @@ class Service:
         self._logger, self._allocator, self._outputs = Logger(), PoolAllocator(), OutputBuffers("logits")
         self._runtime = bindings.Runtime()
         self._runtime.gpu_allocator = self._allocator
-        self._allocator.allocate(WEIGHTS, _ALIGNMENT, 0)
+        self._weights = self._allocator.allocate(WEIGHTS, _ALIGNMENT, 0)
         self._context = bindings.IExecutionContext(bindings.ICudaEngine("detector", 210 * MIB))
         self._context.set_output_allocator("logits", self._outputs)
         self._synchronize = counted(sleep, "cuda", "gpu", "synchronize")
         self._logger.log(_INFO, "loaded the engine")
+
+    def close(self) -> None:
+        self._allocator.deallocate(self._weights)
+        del self._context, self._runtime  # before the owners that they borrow
 
     @trtmon.span("infer")
     def infer(self, age: float) -> None:
@@ -40,9 +44,8 @@ class Service:
             self._outputs.reallocate_output(output, 0, 4 * MIB, _ALIGNMENT)
         except KeyError:  # TensorRT swallows a callback's exception too
             self._logger.log(_ERROR, "no buffer for an output")
-            self._allocator.deallocate(
-                scratch
-            )  # a second bug, for the closure matrix: it is freed again below
+            # A second bug, for the closure matrix: it is freed again below.
+            self._allocator.deallocate(scratch)
         else:
             self._outputs.notify_shape(output, (8, 1000))
             self._synchronize(self._story.hang(age) or self._random.lognormvariate(-4.7, 0.25))
@@ -63,6 +66,7 @@ def main(workload: str) -> None:
         gpu.leak(int(age * story.leak_rate) - gpu.leaked)
         service.infer(age)
         sleep(random.uniform(0.02, 0.08))
+    service.close()
 
 
 if __name__ == "__main__":
