@@ -14,6 +14,11 @@ def default_directory() -> str:
     return "/run/trtmon" if os.path.isdir("/run/trtmon") else "/dev/shm/trtmon"
 
 
+def chosen_directory() -> str:
+    """For workers and commands, which read no config file."""
+    return os.environ.get("TRTMON_DIR") or default_directory()
+
+
 def ensure_directory(path: str) -> None:
     """Make the directory if it is missing, open to its group whatever the umask."""
     try:

@@ -9,7 +9,7 @@ from contextlib import closing
 from http.client import HTTPConnection, HTTPException
 from typing import cast
 
-from trtmon.channel.directory import default_directory
+from trtmon.channel.directory import chosen_directory
 from trtmon.daemon.address import DEFAULT_LISTEN, Address
 from trtmon.daemon.status import Status
 
@@ -29,7 +29,7 @@ def _connect(address: Address, timeout: float) -> HTTPConnection:
     local = socket.socket(socket.AF_UNIX)
     local.settimeout(timeout)
     try:
-        local.connect(address.local_socket(os.environ.get("TRTMON_DIR") or default_directory()))
+        local.connect(address.local_socket(chosen_directory()))
     except OSError:
         local.close()
     else:

@@ -16,6 +16,8 @@ usage: trtmon run [--workload NAME] [--dir DIR] [--interval DURATION] -- CMD...
 Runs CMD with monitoring on in every Python process under it. CMD takes this process's place, so its PID,
 signals and exit status are its own. The options set TRTMON_WORKLOAD, TRTMON_DIR and TRTMON_INTERVAL."""
 _OPTIONS = ("--workload", "--dir", "--interval")
+# Python ignores these two, and an ignored signal stays ignored across exec.
+SIGNALS_TO_RESTORE = (signal.SIGPIPE, signal.SIGXFSZ)
 
 
 def monitored_environment(environment: Mapping[str, str]) -> dict[str, str]:
@@ -50,8 +52,7 @@ def main(arguments: list[str]) -> int:
         environment["TRTMON_" + option[2:].upper()] = value
     if not command or not command[0]:
         return _refuse("name a command, as in: trtmon run -- python worker.py")
-    # Python ignores these two, and an ignored signal stays ignored across exec.
-    for number in (signal.SIGPIPE, signal.SIGXFSZ):
+    for number in SIGNALS_TO_RESTORE:
         signal.signal(number, signal.SIG_DFL)
     try:
         os.execvpe(command[0], command, monitored_environment(environment))

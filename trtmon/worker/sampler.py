@@ -26,13 +26,13 @@ chores: list[Callable[[], object]] = []  # run at each beat in a worker
 
 class Sampler:
     def __init__(self) -> None:
-        self._interval = settings.interval()
+        interval = settings.interval()
         self._memory: Memory | None = None
         self._beats_in_this_pass = _NO_PASS
-        period = min(self._interval, _HEARTBEAT)
+        period = min(interval, _HEARTBEAT)
         self._patience = round(_BEATS_UNTIL_BLOCKED * _HEARTBEAT / period)
         self._beats = Ticker(self._beat, period, first=monotonic() + period)
-        self._samples = Ticker(self._sample, self._interval, first=0.0)
+        self._samples = Ticker(self._sample, interval, first=0.0)
 
     def start(self) -> None:
         """Begin to watch for this process's first use of CUDA."""

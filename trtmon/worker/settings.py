@@ -6,7 +6,7 @@ import os
 import sys
 from functools import cache
 
-from trtmon.channel.directory import default_directory
+from trtmon.channel.directory import chosen_directory
 from trtmon.channel.units import parse_duration
 from trtmon.worker.guard import warn_once
 
@@ -23,7 +23,7 @@ def disabled() -> bool:
 
 @cache
 def directory() -> str:
-    return os.path.abspath(os.environ.get("TRTMON_DIR") or default_directory())
+    return os.path.abspath(chosen_directory())
 
 
 def interval() -> float:

@@ -86,7 +86,7 @@ def span(name: str, *, stuck_after: float | str | None = None) -> Span:
     """
     if type(name) is not str and callable(name):  # a bare `@trtmon.span`
         return span(_name_of(name), stuck_after=stuck_after)(name)  # type: ignore[return-value]
-    new = Span()  # an `__init__` would take three times as long
+    new = Span()  # an `__init__` would cost another call
     new._key = name if stuck_after is None else (name, stuck_after)
     new._call = new._overlapping = None
     return new

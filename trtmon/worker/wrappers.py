@@ -1,6 +1,6 @@
 """The code that runs around every counted call.
 
-It is generated from one template, because a fixed signature and inlined accounting halve its cost.
+It is generated from one template, because a fixed signature and inlined accounting make it cheaper.
 """
 
 from __future__ import annotations

@@ -11,6 +11,8 @@ from dataclasses import dataclass
 from math import inf
 from time import monotonic
 
+from trtmon.cli.run import SIGNALS_TO_RESTORE
+
 GRACE = 5.0  # how long to wait for children that outlive the command
 _PR_SET_CHILD_SUBREAPER = 36
 _ECHO = 1.0  # `timeout` signals a process and then its group, which is one request and not two
@@ -32,9 +34,7 @@ def start(command: list[str], environment: Mapping[str, str]) -> int:
     """The command's PID. It shares our terminal, so a debugger works in it. Raises OSError."""
     # Orphans become our children. Without that, a launcher's worker could start after we have looked.
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, *map(ctypes.c_ulong, (1, 0, 0, 0)))
-    # Python ignores these two, and an ignored signal stays ignored across exec.
-    restored = (signal.SIGPIPE, signal.SIGXFSZ)
-    return os.posix_spawnp(command[0], command, environment, setsigmask=(), setsigdef=restored)
+    return os.posix_spawnp(command[0], command, environment, setsigmask=(), setsigdef=SIGNALS_TO_RESTORE)
 
 
 def supervise(pid: int, held: set[int], interval: float, sample: Callable[[], object]) -> Outcome:
